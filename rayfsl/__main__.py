@@ -1,0 +1,3 @@
+from rayfsl.cli.main import app
+
+app(prog_name="rayfsl")

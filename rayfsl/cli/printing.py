@@ -1,0 +1,35 @@
+"""Turn a job's outcome into tables, a message and an exit status."""
+
+from collections.abc import Callable
+from typing import Any
+
+import typer
+from rich.console import Console
+
+from rayfsl.errors import IncompleteJobError, RayfslError
+from rayfsl.report.text import plain
+
+FAILED, STOPPED_AT_TIME_LIMIT, INTERRUPTED = 1, 3, 130
+
+
+def report_outcome(job: Callable[[], Any]) -> None:
+    results, status, message = None, 0, ""
+    try:
+        results = job()
+    except IncompleteJobError as error:
+        results, status, message = (
+            error.results,
+            STOPPED_AT_TIME_LIMIT if error.only_out_of_time else FAILED,
+            str(error),
+        )
+    except RayfslError as error:
+        status, message = FAILED, str(error)
+    except KeyboardInterrupt:
+        status, message = INTERRUPTED, "Interrupted. Run the same command again to go on from here."
+    if results:
+        from rayfsl.report.terminal import print_results
+
+        print_results(results)
+    if status:
+        Console(stderr=True).print(plain(message, "red"), soft_wrap=True)
+        raise typer.Exit(status)

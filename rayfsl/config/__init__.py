@@ -1,0 +1,1 @@
+"""The typed settings of each job. Nothing here imports torch or Ray."""

@@ -1,0 +1,89 @@
+"""Settings that `run` and `manyway` share."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
+
+from rayfsl.config.base import Several
+from rayfsl.config.locations import Dataset, Location, is_s3, parse_dataset, resolve_location
+from rayfsl.config.methods import SampleSettings, StrategySettings
+
+BackboneName = Annotated[str, BeforeValidator(lambda name: str(name) if isinstance(name, Path) else name)]
+Framing = Literal["crop", "whole"]
+
+
+class JobConfig(StrategySettings):
+    targets: tuple[Dataset, ...] = Field(min_length=1)
+    source: Dataset | None = None
+    data_root: Location | None = None  # relative dataset paths are taken under it
+    class_depth: dict[str, PositiveInt] = {}  # by dataset name; "*" stands for every other dataset
+    max_unreadable: float = Field(0.01, ge=0, le=1)  # share of a dataset's images that may be left out
+    sample: SampleSettings = SampleSettings()
+
+    backbone: BackboneName = Field("resnet18.a1_in1k", min_length=1)
+    architecture: str | None = None  # the timm architecture of a bare state dict
+    image_size: int | None = Field(None, ge=16, le=2048)
+    framing: Framing = "crop"
+
+    shots: Several[PositiveInt] = (1, 5)
+    queries: PositiveInt = 15
+    seed: int = Field(0, ge=0, lt=2**63)
+
+    out: Location
+    cache: Location | None = None
+    address: str | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    workers: NonNegativeInt | None = None  # None: one per GPU, or per core; 0: this process, without Ray
+    chunk_size: PositiveInt = 128  # images whose activations a fine-tuning worker holds at once
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_short_forms(cls, values: dict[str, Any]) -> dict[str, Any]:
+        values = dict(values)
+        root = resolve_location(values["data_root"]) if values.get("data_root") else None
+        if (targets := values.get("targets")) is not None:
+            targets = targets if isinstance(targets, list | tuple) else [targets]
+            values["targets"] = [parse_dataset(target, root) for target in targets]
+        if values.get("source") is not None:
+            values["source"] = parse_dataset(values["source"], root)
+        if not isinstance(depths := values.get("class_depth", {}), dict):
+            parts = [str(depth).rpartition("=") for depth in (depths if isinstance(depths, list) else [depths])]
+            values["class_depth"] = {name or "*": depth for name, _, depth in parts}
+        return values
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        locations: dict[str, str] = {}
+        for position, dataset in enumerate(self.datasets):
+            is_source_again = position == len(self.targets) and dataset in self.targets
+            if dataset.name in locations and not is_source_again:
+                raise ValueError(
+                    f"Two datasets are named {dataset.name!r}: {locations[dataset.name]} and {dataset.location}. "
+                    "Name them apart with NAME=PATH"
+                )
+            locations[dataset.name] = dataset.location
+        if unknown := sorted(self.class_depth.keys() - locations.keys() - {"*"}):
+            raise ValueError(f"class_depth names {unknown[0]!r}, but the datasets are {', '.join(locations)}")
+        if self.workers == 0 and self.address:
+            raise ValueError("--workers 0 runs without Ray, so it cannot be used with --address")
+        return self
+
+    @property
+    def datasets(self) -> tuple[Dataset, ...]:
+        return (*self.targets, self.source) if self.source else self.targets
+
+    @property
+    def cluster_address(self) -> str | None:
+        """`ray job submit` gives its jobs the address in the environment."""
+        return None if self.workers == 0 else self.address or os.environ.get("RAY_ADDRESS") or None
+
+    @property
+    def cache_location(self) -> str:
+        """By default the user's cache folder, or a place beside the results when other machines need it."""
+        if self.cache:
+            return self.cache
+        if self.cluster_address or is_s3(self.out):
+            return f"{self.out}/cache"
+        return resolve_location(Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "rayfsl"))

@@ -1,0 +1,73 @@
+"""Merge a YAML file with overrides, and explain what is wrong with the result."""
+
+import difflib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, YAMLError
+
+from rayfsl.config.base import Settings
+from rayfsl.errors import RayfslError
+
+Config = TypeVar("Config", bound=Settings)
+ConfigFile = str | os.PathLike[str]
+
+
+def read_yaml(file: ConfigFile) -> dict[str, Any]:
+    try:
+        with Path(file).open("rb") as stream:
+            values = YAML(typ="safe", pure=True).load(stream)
+    except OSError as error:
+        raise RayfslError(f"Cannot read the configuration {file}: {error.strerror}.") from error
+    except (YAMLError, ValueError) as error:
+        reason = str(error).partition("\nTo suppress")[0].strip()
+        raise RayfslError(f"{file} is not valid YAML in UTF-8: {reason}") from error
+    if not isinstance(values, dict | None):
+        raise RayfslError(f"{file} must hold `key: value` lines, such as `shots: [1, 5]`.")
+    return values or {}
+
+
+def load_config(kind: type[Config], file: ConfigFile | None, overrides: Mapping[str, Any]) -> Config:
+    """Overrides win over the file. A key may be dotted (`near.components`), and None means "not given"."""
+    values: dict[str, Any] = {}
+    _merge(values, read_yaml(file) if file else {})
+    _merge(values, overrides)
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        raise RayfslError("\n".join(dict.fromkeys(_explain(kind, detail) for detail in error.errors()))) from error
+
+
+def _merge(values: dict[str, Any], overrides: Mapping[str, Any], dotted: bool = True) -> None:
+    for key, value in overrides.items():
+        if dotted and "." in str(key):
+            key, _, rest = str(key).partition(".")
+            value = {rest: value}
+        if isinstance(value, Mapping):
+            if not isinstance(values.get(key), dict):
+                values[key] = {}
+            _merge(values[key], value, dotted=False)
+        elif value is not None:
+            values[key] = value
+
+
+def _explain(kind: type[Settings], detail: ErrorDetails) -> str:
+    keys = [part for part in detail["loc"] if isinstance(part, str) and part.isidentifier()]
+    setting = ".".join(keys)
+    if detail["type"] == "extra_forbidden":
+        for key in keys[:-1]:
+            section = kind.model_fields[key].annotation if key in kind.model_fields else None
+            kind = section if isinstance(section, type) and issubclass(section, Settings) else kind
+        close = difflib.get_close_matches(str(detail["loc"][-1]), kind.model_fields, n=1)
+        remedy = f"Did you mean `{close[0]}`?" if close else f"Known here: {', '.join(kind.model_fields)}."
+        return f"Unknown setting `{'.'.join(map(str, detail['loc']))}`. {remedy}"
+    if detail["type"] == "missing":
+        return f"`{setting}` is required. Give it on the command line or in the configuration file."
+    message = detail["msg"].removeprefix("Value error, ")
+    if detail["type"] != "value_error":
+        message = f"{message}, but got {detail['input']!r}"
+    return f"`{setting}`: {message}." if setting else f"{message}."

@@ -1,0 +1,1 @@
+"""From folders of files to indexed images, pixels and episodes."""

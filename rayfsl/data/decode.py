@@ -1,0 +1,119 @@
+"""From a file's bytes to the square of pixels that a backbone sees."""
+
+import io
+import math
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from rayfsl.config.base import Settings
+from rayfsl.config.job import Framing
+from rayfsl.config.locations import is_s3
+from rayfsl.data.formats import DECODERS
+from rayfsl.data.index import ImageIndex
+from rayfsl.errors import MissingFileError, RayfslError
+from rayfsl.store import open_store
+
+S3_THREADS = 16  # requests wait on the network, so more of them than cores pay off
+
+
+class Preprocessing(Settings):
+    size: int
+    crop_share: float  # of the short side, that the centre crop keeps
+    interpolation: Literal["bilinear", "bicubic", "lanczos", "nearest"]
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+    framing: Framing = "crop"  # "whole" squeezes the whole frame into the square
+
+
+class UnreadableImageError(RayfslError):
+    """The bytes are not a picture that can be decoded."""
+
+
+@dataclass(frozen=True)
+class PixelBatch:
+    rows: np.ndarray  # [n] rows of the index that were decoded
+    pixels: np.ndarray  # [n, size, size, 3] uint8
+    unreadable: dict[int, str]  # the reason, by row
+
+
+def decode_image(content: bytes, preprocessing: Preprocessing) -> np.ndarray:
+    """Upright RGB pixels, [size, size, 3] uint8."""
+    size, whole = preprocessing.size, preprocessing.framing == "whole"
+    crop_share = 1 if whole else min(preprocessing.crop_share, 1)
+    try:
+        image: Image.Image = Image.open(io.BytesIO(content), formats=DECODERS)
+        # A JPEG decodes at 1/2, 1/4 or 1/8 of its size. Twice the pixels needed keeps the result close to exact.
+        image.draft(None, (math.ceil(2 * size / crop_share),) * 2)
+        ImageOps.exif_transpose(image, in_place=True)
+        image = _to_eight_bit_opaque(image)
+    except UnidentifiedImageError as error:
+        raise UnreadableImageError("not in a picture format that can be read") from error
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow's decoders raise many types on damaged files
+        raise UnreadableImageError(str(error) or type(error).__name__) from error
+    width, height = image.size if whole else (min(image.size) * crop_share,) * 2
+    left, top = (image.width - width) / 2, (image.height - height) / 2
+    resampling = Image.Resampling[preprocessing.interpolation.upper()]
+    return np.asarray(image.resize((size, size), resampling, (left, top, left + width, top + height)).convert("RGB"))
+
+
+def _to_eight_bit_opaque(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I") or image.mode == "F":
+        values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
+        # 16-bit files state their white. Other depths do not: take the first usual range that holds the values.
+        ranges = (65535,) if image.mode.startswith("I;16") or image.format == "PPM" else (1, 255, 65535)
+        white = next((top for top in ranges if values.max() <= top), values.max())
+        return Image.fromarray((values.clip(0) * (255 / white)).round().astype(np.uint8))
+    if image.has_transparency_data:
+        image = image.convert("RGBA")
+        ink = np.asarray(image.convert("L"))[np.asarray(image.getchannel("A")) > 0]
+        ground = "black" if ink.size and ink.min() > 223 else "white"  # white strokes would vanish on white
+        return Image.alpha_composite(Image.new("RGBA", image.size, ground), image).convert("RGB")
+    return image.convert("L" if image.mode in {"1", "L"} else "RGB")
+
+
+def decode_batches(
+    images: ImageIndex, preprocessing: Preprocessing, batch_size: int, threads: int
+) -> Iterator[PixelBatch]:
+    """Batches in index order. Threads read and decode ahead while the caller computes."""
+    store = open_store(images.location)
+    threads = max(threads, S3_THREADS) if is_s3(images.location) else threads
+
+    def decode_batch(start: int) -> PixelBatch:
+        rows, pixels, unreadable = [], [], {}
+        for row, path in enumerate(images.paths[start : start + batch_size].to_pylist(), start):
+            try:
+                pixels.append(np.rot90(decode_image(store.read(path), preprocessing), int(images.turns[row])))
+                rows.append(row)
+            except UnreadableImageError as error:
+                unreadable[row] = str(error)
+            except MissingFileError as error:
+                raise RayfslError(f"{error} It is a broken link, was moved, or is not on every worker.") from error
+        shape = (len(rows), preprocessing.size, preprocessing.size, 3)
+        return PixelBatch(np.array(rows, np.int64), np.array(pixels, np.uint8).reshape(shape), unreadable)
+
+    with ThreadPoolExecutor(threads) as pool:
+        ahead: deque = deque()
+        for start in range(0, len(images), batch_size):
+            ahead.append(pool.submit(decode_batch, start))
+            if len(ahead) > threads:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+
+
+def decode_all(images: ImageIndex, preprocessing: Preprocessing, threads: int) -> np.ndarray:
+    """Pixels of images that are known to be readable, [n, size, size, 3] uint8."""
+    pixels = np.empty((len(images), preprocessing.size, preprocessing.size, 3), np.uint8)
+    for batch in decode_batches(images, preprocessing, 16, threads):
+        for row, reason in batch.unreadable.items():
+            raise RayfslError(f"{images.paths[row]} changed during the job: {reason}. Run the command again.")
+        pixels[batch.rows] = batch.pixels
+    return pixels

@@ -1,0 +1,1 @@
+"""What one worker does: embed, measure, score and fine-tune. None of it needs Ray."""

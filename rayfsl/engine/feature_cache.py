@@ -1,0 +1,130 @@
+"""Features by image identity, in shards, so that an image passes through a backbone once.
+
+A shard is three artifacts: `.final`, `.taps`, and `.ids`, which is written last and makes the shard visible.
+Shards are never rewritten. An edited or new image has a new identity, and only it goes into a new shard.
+"""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rayfsl.data.index import ImageIndex
+from rayfsl.engine.embedding import embed_images, load_backbone
+from rayfsl.engine.worker import Task, Worker
+from rayfsl.methods.maps import FeatureMap, unchanged
+from rayfsl.models.backbone import Backbone
+from rayfsl.models.spec import StagedBackbone
+from rayfsl.store import Store
+from rayfsl.store.artifacts import Artifact, content_key, read_artifact, write_artifact
+
+SHARD_SIZES = {"cpu": 512, "cuda": 4096}
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """What the cache holds for one dataset."""
+
+    shards: dict[str, np.ndarray]  # the identities in each, in row order
+    unreadable: dict[int, str]  # the reason, by identity
+
+    def missing(self, ids: np.ndarray) -> np.ndarray:
+        known = np.concatenate([np.array(list(self.unreadable), np.uint64), *self.shards.values()])
+        return np.flatnonzero(~np.isin(ids, known))
+
+
+@dataclass(frozen=True)
+class FeatureCache:
+    store: Store
+    backbone: StagedBackbone
+    device_type: str  # stands for the precision
+
+    @property
+    def key(self) -> str:
+        return content_key(self.backbone.key, self.device_type)
+
+    def catalogue(self, images: ImageIndex) -> Catalogue:
+        files = {entry.path for entry in self.store.walk(self._folder(images))}
+        shards = sorted(path.removesuffix(".ids") for path in files if path.endswith(".ids"))
+        shards = [shard for shard in shards if {f"{shard}.final", f"{shard}.taps"} <= files]
+        with ThreadPoolExecutor(16) as pool:
+            markers = pool.map(lambda shard: read_artifact(self.store, f"{shard}.ids"), shards)
+        found = {shard: marker for shard, marker in zip(shards, markers, strict=True) if marker}
+        return Catalogue(
+            {shard: marker.arrays["ids"] for shard, marker in found.items()},
+            {int(identity): reason for marker in found.values() for identity, reason in marker.note.items()},
+        )
+
+    def embed_tasks(self, images: ImageIndex) -> list["EmbedTask"]:
+        """Shards of the images that are not cached. Identities are hashes, and their order sets the cuts."""
+        rows = self.catalogue(images).missing(images.ids)
+        rows = rows[images.ids[rows].argsort()]
+        size = SHARD_SIZES[self.device_type]
+        return [EmbedTask(self, images.take(rows[start : start + size])) for start in range(0, len(rows), size)]
+
+    def frozen_backbone(self, worker: Worker) -> Backbone:
+        return worker.keep("backbone", self.key, lambda: load_backbone(self.store, self.backbone, worker.device, True))
+
+    def write_shard(self, worker: Worker, images: ImageIndex) -> Artifact:
+        """Embed the images. Returns the shard's marker."""
+        rows, parts, unreadable = [], [torch.empty(0, sum(self.backbone.widths))], {}
+        for batch, features in embed_images(self.frozen_backbone(worker), images, worker):
+            unreadable |= {str(images.ids[row]): reason for row, reason in batch.unreadable.items()}
+            rows.append(batch.rows)
+            if features is not None:
+                parts.append(features.cpu())
+        table, width = torch.cat(parts).numpy(), self.backbone.widths[0]
+        marker = Artifact({"ids": images.ids[np.concatenate(rows)]}, unreadable)
+        shard = f"{self._folder(images)}/{content_key(images.ids, unreadable)}"
+        write_artifact(self.store, f"{shard}.final", Artifact({"features": table[:, :width]}))
+        write_artifact(self.store, f"{shard}.taps", Artifact({"features": table[:, width:]}))
+        write_artifact(self.store, f"{shard}.ids", marker)
+        return marker
+
+    def stream(self, worker: Worker, images: ImageIndex, taps: bool = False) -> Iterator[tuple[np.ndarray, Tensor]]:
+        """Rows of `images` with their features, a shard at a time. A damaged or lost shard is embedded again."""
+        order = images.ids.argsort()
+        sorted_ids, waiting = images.ids[order], np.ones(len(images), bool)
+        for may_repair in (True, False):
+            for shard, ids in self.catalogue(images).shards.items():
+                rows = order[sorted_ids.searchsorted(ids).clip(max=len(images) - 1)]
+                wanted = (images.ids[rows] == ids) & waiting[rows]
+                if wanted.any() and (features := self._read_shard(shard, taps)) is not None:
+                    waiting[rows[wanted]] = False
+                    yield rows[wanted], torch.from_numpy(features[wanted]).to(worker.device)
+            if not waiting.any():
+                return
+            for task in self.embed_tasks(images.take(np.flatnonzero(waiting))) if may_repair else ():
+                task.run(worker)
+        raise RuntimeError(f"The features of {images.paths[int(waiting.argmax())]} cannot be cached.")
+
+    def table(self, worker: Worker, images: ImageIndex, map: FeatureMap = unchanged, taps: bool = False) -> Tensor:
+        """Mapped features [images, width]. Each shard is mapped as it arrives, so there is one copy."""
+        table = torch.empty(0)
+        for rows, features in self.stream(worker, images, taps):
+            features = map(features)
+            table = table if len(table) else features.new_empty(len(images), features.shape[1])
+            table[torch.from_numpy(rows)] = features
+        return table
+
+    def _read_shard(self, shard: str, taps: bool) -> np.ndarray | None:
+        parts = [read_artifact(self.store, f"{shard}.{kind}") for kind in (("final", "taps") if taps else ("final",))]
+        if all(parts):
+            return np.concatenate([part.arrays["features"] for part in parts if part], axis=1)
+        self.store.delete(f"{shard}.ids")
+        return None
+
+    def _folder(self, images: ImageIndex) -> str:
+        return f"features/{self.key}/{content_key(images.location)}"
+
+
+@dataclass(frozen=True, eq=False)
+class EmbedTask(Task):
+    features: FeatureCache
+    images: ImageIndex
+
+    def run(self, worker: Worker) -> Artifact:
+        return self.features.write_shard(worker, self.images)

@@ -1,0 +1,98 @@
+"""A worker's state, the tasks it runs, and the pools that hand them out."""
+
+import traceback
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+import torch
+
+from rayfsl.engine.team import PeerLostError, Team
+from rayfsl.errors import RayfslError, describe
+from rayfsl.store import Store
+from rayfsl.store.artifacts import Artifact, write_artifact
+
+Value = TypeVar("Value")
+
+
+@dataclass
+class Worker:
+    device: torch.device
+    threads: int = 1
+    team: Team = field(default_factory=Team)
+    _slots: dict[str, tuple[Hashable, Any]] = field(default_factory=dict)
+
+    def keep(self, slot: str, key: Hashable, build: Callable[[], Value]) -> Value:
+        """Hold one value to a slot between tasks, such as a backbone, and build it anew when the key changes."""
+        if slot not in self._slots or self._slots[slot][0] != key:
+            self.forget(slot)
+            self._slots[slot] = key, build()
+        return self._slots[slot][1]
+
+    def forget(self, slot: str) -> None:
+        self._slots.pop(slot, None)
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str
+    details: str = ""  # the traceback of an error that is not the user's
+    may_retry: bool = False
+
+
+class Task(ABC):
+    """Work that gives the same result when it is run again."""
+
+    @abstractmethod
+    def run(self, worker: Worker) -> Artifact: ...
+
+    def attempt(self, worker: Worker) -> Artifact | Failure:
+        try:
+            return self.run(worker)
+        except RayfslError as error:
+            return Failure(str(error))
+        except Exception as error:
+            return Failure(describe(error), traceback.format_exc(), isinstance(error, PeerLostError))
+
+
+class CachedTask(Task):
+    """A task whose result is kept in the cache, under a name made from everything that it depends on."""
+
+    @property
+    @abstractmethod
+    def cache(self) -> Store: ...
+
+    @property
+    @abstractmethod
+    def path(self) -> str: ...
+
+    @abstractmethod
+    def compute(self, worker: Worker) -> Artifact: ...
+
+    def run(self, worker: Worker) -> Artifact:
+        artifact = self.compute(worker)
+        if worker.team.rank == 0:
+            write_artifact(self.cache, self.path, artifact)
+        return artifact
+
+
+class Pool(Protocol):
+    group_size: int
+
+    @property
+    def size(self) -> int:
+        """How many workers there are, or will be."""
+
+    def run(self, tasks: Iterator[Task], sharded: bool = False) -> Iterator[tuple[Task, Artifact | Failure]]:
+        """Take tasks as workers fall free, and yield each as it ends. A sharded task goes to a whole team."""
+
+
+@dataclass
+class InProcessPool:
+    worker: Worker
+    size: int = 1
+    group_size: int = 1
+
+    def run(self, tasks: Iterator[Task], sharded: bool = False) -> Iterator[tuple[Task, Artifact | Failure]]:
+        return ((task, task.attempt(self.worker)) for task in tasks)

@@ -1,0 +1,1 @@
+"""Backbones, with their preprocessing, taps and checkpoints."""

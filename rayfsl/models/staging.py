@@ -1,0 +1,68 @@
+"""Put a backbone into the cache once, so that workers need no model hub and later jobs need not load it."""
+
+from importlib.metadata import version
+
+import torch
+
+from rayfsl.config.job import Framing
+from rayfsl.config.locations import is_s3, resolve_location
+from rayfsl.errors import RayfslError, describe
+from rayfsl.models.spec import BackboneSpec, StagedBackbone
+from rayfsl.store import Store, open_store
+from rayfsl.store.artifacts import Artifact, content_key, read_artifact, write_artifact
+
+CHECKPOINT_NAME = "backbone.safetensors"  # inside a folder that is given as a backbone
+
+
+def stage_backbone(
+    cache: Store, name: str, architecture: str | None, image_size: int | None, framing: Framing
+) -> tuple[StagedBackbone, BackboneSpec]:
+    """`name` is a timm model, a checkpoint file, or a folder that holds one."""
+    file = _find_checkpoint(name)
+    origin = (file[0].locate(file[1]), file[2]) if file else name
+    record_path = f"backbones/names/{content_key(origin, architecture, image_size, framing, version('timm'))}"
+    if record := read_artifact(cache, record_path):
+        spec = BackboneSpec.model_validate(record.note["spec"])
+        staged = StagedBackbone(name, record.note["key"], spec.preprocessing, tuple(record.note["widths"]))
+        if cache.stamp(staged.path) == record.note["stamp"]:
+            return staged, spec
+
+    from rayfsl.models import checkpoints  # timm takes seconds to import
+
+    if file:
+        backbone = checkpoints.load_checkpoint(file[0].read(file[1]), name, architecture, image_size)
+    else:
+        backbone = checkpoints.load_pretrained(name, image_size)
+    preprocessing = backbone.spec.preprocessing.model_copy(update={"framing": framing})
+    spec = backbone.spec = backbone.spec.model_copy(update={"preprocessing": preprocessing})
+    if not all(torch.isfinite(parameter).all() for parameter in backbone.parameters()):
+        raise RayfslError(f"The weights of {name} hold NaN or infinite values.")
+    try:
+        widths = backbone.widths()
+    except (RuntimeError, AssertionError, ValueError) as error:
+        raise RayfslError(
+            f"{name} cannot take images of {preprocessing.size} px. Try another --image-size. ({describe(error)})"
+        ) from error
+    content = checkpoints.save_checkpoint(backbone)
+    staged = StagedBackbone(name, content_key(content), preprocessing, widths)
+    cache.write(staged.path, content)
+    note = {"key": staged.key, "spec": spec.model_dump(), "widths": widths, "stamp": cache.stamp(staged.path)}
+    write_artifact(cache, record_path, Artifact(note=note))
+    return staged, spec
+
+
+def _find_checkpoint(name: str) -> tuple[Store, str, str] | None:
+    """The store, path and stamp of the checkpoint that `name` points to, or None for a model's name."""
+    try:
+        folder, _, last = resolve_location(name).rpartition("/")
+    except ValueError as error:
+        raise RayfslError(f"Cannot use the backbone: {error}.") from error
+    candidates = [(open_store(f"{folder}/{last}"), CHECKPOINT_NAME)]
+    if folder != "s3:/":
+        candidates.append((open_store(folder or "/"), last))
+    for store, path in candidates:
+        if stamp := store.stamp(path):
+            return store, path, stamp
+    if is_s3(name) or name.startswith(("/", ".", "~")) or name.endswith((".safetensors", ".pt", ".pth")):
+        raise RayfslError(f"There is no checkpoint at {name}. Give a file, or a folder that holds {CHECKPOINT_NAME}.")
+    return None

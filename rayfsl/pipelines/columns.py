@@ -1,0 +1,128 @@
+"""A column is one strategy on one cell of one target: the tasks that score it, and what its row says."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from rayfsl.config.methods import FinetuneLoss, FinetuneSettings, StrategySettings
+from rayfsl.data.episodes import Cell
+from rayfsl.engine.feature_cache import FeatureCache
+from rayfsl.engine.finetuning import FinetuneTask
+from rayfsl.engine.measuring import ProfileTask
+from rayfsl.engine.scoring import EpisodeTask, ScoreTask
+from rayfsl.methods.strategies import USES_SOURCE
+from rayfsl.pipelines.datasets import Selection
+from rayfsl.pipelines.job import Job, Plan, Scope
+from rayfsl.report.results import Finetuning
+from rayfsl.report.scores import CellScores, Scores
+
+TASK_IMAGES = 250_000  # over the episodes of one scoring task
+
+
+@dataclass(frozen=True)
+class Column:
+    target: Selection
+    cell: Cell
+    name: str
+    tasks: Sequence[EpisodeTask]
+    details: dict[str, Any]  # fields of its row
+    head: str = "own"
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.target.name, f"{self.name} at {self.cell.ways}-way {self.cell.shots}-shot")
+
+
+class TaskMaker:
+    """Makes each task once, so that columns which need the same work share it."""
+
+    def __init__(self, job: Job, selections: dict[str, Selection]) -> None:
+        self.config = job.config
+        self.source = selections[job.config.source.name] if job.config.source else None
+        self._tasks: dict[tuple[str, str], Any] = {}
+
+    def profile(self, features: FeatureCache) -> ProfileTask | None:
+        return self._once(self.source, ProfileTask(features, self.source.sample)) if self.source else None
+
+    def scoring(self, target: Selection, cell: Cell, strategy: str, features: FeatureCache) -> list[ScoreTask]:
+        episodes, config = target.episodes[cell], self.config
+        settings = StrategySettings(logistic=config.logistic, near=config.near, far=config.far)
+        source = self.profile(features) if strategy in USES_SOURCE else None
+        block = max(1, TASK_IMAGES // (cell.ways * (cell.shots + cell.queries)))
+        parts = (episodes[first : first + block] for first in range(0, len(episodes), block))
+        return [
+            self._once(target, ScoreTask(features, target.used, part, strategy, settings, source)) for part in parts
+        ]
+
+    def finetuning(
+        self,
+        target: Selection,
+        cell: Cell,
+        loss: FinetuneLoss,
+        settings: FinetuneSettings,
+        features: FeatureCache,
+        limit: int | None = None,
+    ) -> list[FinetuneTask]:
+        episodes, config = target.episodes[cell][:limit], self.config
+        how = loss, settings, config.logistic, config.seed, config.chunk_size
+        parts = (episodes[number : number + 1] for number in range(len(episodes)))
+        return [self._once(target, FinetuneTask(features, target.used, part, *how)) for part in parts]
+
+    def _once(self, dataset: Selection, task: Any) -> Any:
+        return self._tasks.setdefault((dataset.name, task.path), task)
+
+
+def plan_of(columns: Iterable[Column], kind: type[EpisodeTask]) -> Plan:
+    """The columns' tasks of one kind.
+
+    Scoring goes strategy by strategy, which keeps a worker's feature table in use. Fine-tuning goes episode by episode
+    within a cell, so that a job which is stopped has paired results.
+    """
+    found = [(task, column) for column in columns for task in column.tasks if isinstance(task, kind)]
+    if kind is ScoreTask:
+        found.sort(key=lambda pair: (-len(pair[1].target.used), pair[1].target.name, pair[1].name))
+    else:
+        found.sort(key=lambda pair: (pair[1].cell, pair[1].target.name, pair[0].episodes.numbers[0]))
+    return {task: column.scope for task, column in found}
+
+
+def collect_scores(job: Job, columns: Iterable[Column], with_usage: bool) -> list[CellScores]:
+    """What has finished. A column with a failed task is left out whole, since the rest would be a biased sample."""
+    columns = list(columns)
+    lost = {task for column in columns if job.has_failed(column.scope) for task in column.tasks}
+    cells: dict[tuple[str, Cell], CellScores] = {}
+    for column in columns:
+        done = [task for task in column.tasks if task in job.results]
+        if not done or column.tasks[0] in lost:
+            continue
+        notes = [job.results[task].note for task in done]
+        numbers = np.concatenate([task.episodes.numbers for task in done])
+        details = {"backbone": done[0].features.backbone.name, "saw": "support"} | column.details
+        if isinstance(done[0], FinetuneTask):
+            details["finetuning"] = _finetuning(done[0], notes)
+        if with_usage:
+            details["seconds_per_episode"] = sum(note["seconds"] for note in notes) / len(numbers)
+            details["peak_memory_mb"] = max(note["peak_bytes"] for note in notes) / 1e6
+        predictions = np.concatenate([job.results[task].arrays[column.head] for task in done])
+        target, cell = column.target, column.cell
+        scores = CellScores(target.name, cell, target.used, target.episodes[cell], target.classes_left_out[cell])
+        cells.setdefault((target.name, cell), scores).scores.append(Scores(column.name, numbers, predictions, details))
+    return list(cells.values())
+
+
+def _finetuning(task: FinetuneTask, notes: list[dict[str, Any]]) -> Finetuning:
+    settings = task.settings
+    first, last = (fmean(note["losses"][end] for note in notes) if settings.steps else None for end in (0, -1))
+    return Finetuning(
+        loss=task.loss,
+        steps=settings.steps,
+        learning_rate=settings.learning_rate,
+        optimiser=settings.optimiser_for(task.loss),
+        last_blocks=settings.last_blocks,
+        zscore=settings.zscore_for(task.loss),
+        first_loss=first,
+        last_loss=last,
+    )

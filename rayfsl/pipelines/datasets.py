@@ -1,0 +1,152 @@
+"""The first stages of a job: list each dataset, choose the images that the job uses, and embed those."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rayfsl.config.locations import Dataset
+from rayfsl.data.episodes import Cell, Episodes, eligible_classes, sample_episodes
+from rayfsl.data.folders import read_class_folders
+from rayfsl.data.index import ImageIndex
+from rayfsl.engine.feature_cache import FeatureCache
+from rayfsl.errors import IncompleteJobError, RayfslError
+from rayfsl.pipelines.job import Job, Plan, Scope
+from rayfsl.report.results import Skipped
+from rayfsl.report.text import some_of
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a job wants from a dataset."""
+
+    ways: Sequence[int | str] = ()  # "all" is every class that is large enough
+    episodes_at: Callable[[int], int] = lambda ways: 0
+    sample: bool = False
+    rotations: bool = False
+
+
+@dataclass
+class Selection:
+    """What it gets."""
+
+    name: str
+    request: Request
+    listed: ImageIndex
+    used: ImageIndex  # the images of the sample and of every episode
+    sample: ImageIndex
+    episodes: dict[Cell, Episodes] = field(default_factory=dict)  # over the rows of `used`
+    classes_left_out: dict[Cell, int] = field(default_factory=dict)
+    skipped: list[Skipped] = field(default_factory=list)
+    unreadable: dict[int, str] = field(default_factory=dict)  # the reason, by row of `listed`
+
+
+def select_datasets(job: Job, targets: Request) -> dict[str, Selection]:
+    """The source and each target that could be listed, by name."""
+    config = job.config
+    requests = {config.source: Request(sample=True)} if config.source else {}
+    requests |= dict.fromkeys(config.targets, targets)
+    selections = {}
+    for dataset, request in requests.items():
+        try:
+            selections[dataset.name] = _select(job, dataset.name, request, _list(job, dataset, request), {})
+        except RayfslError as error:
+            job.fail(Scope(dataset.name), str(error))
+    if not any(selection.episodes for selection in selections.values()):
+        reasons = [f"{scope.dataset}: {message}" for scope, message in job.failures.items()]
+        reasons += [f"{each.target}: {each.reason}" for one in selections.values() for each in one.skipped]
+        raise RayfslError("\n".join(["No episodes can be drawn.", *dict.fromkeys(reasons)]))
+    return selections
+
+
+def embedding_plan(selections: dict[str, Selection], caches: Sequence[FeatureCache]) -> Plan:
+    return {
+        task: Scope(name)
+        for features in caches
+        for name, selection in selections.items()
+        for task in features.embed_tasks(selection.used)
+    }
+
+
+def embed_datasets(job: Job, selections: dict[str, Selection], caches: Sequence[FeatureCache]) -> None:
+    """Embed the used images. Where some are unreadable, choose again without them. Updates `selections`."""
+    unsettled = dict(selections)
+    while unsettled:
+        job.complete("Embedding", embedding_plan(unsettled, caches))
+        if job.stopped_early:
+            message = "Stopped at --max-hours while embedding. Run the same command again to go on from here."
+            raise IncompleteJobError(message, only_out_of_time=True)
+        for name, selection in list(unsettled.items()):
+            if not job.has_failed(Scope(name)) and (again := _without_unreadable(job, selection, caches[0])):
+                selections[name] = unsettled[name] = again
+            else:
+                del unsettled[name]
+            if job.has_failed(Scope(name)):
+                del selections[name]
+
+
+def _list(job: Job, dataset: Dataset, request: Request) -> ImageIndex:
+    depths = job.config.class_depth
+    depth = depths.get(dataset.name, depths.get("*"))
+    listing = read_class_folders(dataset.location, depth)
+    images = listing.images
+    found = (
+        f"{dataset.name}: {len(images):,} images in {len(images.class_names):,} classes ({some_of(images.class_names)})"
+    )
+    if depth is None and "/" in images.class_names[0]:
+        found += ". The folders are nested: --class-depth sets how many of them name a class"
+    if listing.other_files:
+        found += f". Not images: {some_of(listing.other_files)}"
+    if listing.loose_images:
+        found += f". In no class folder, so left out: {some_of(listing.loose_images)}"
+    job.reporter.say(f"{found}.")
+    return images.with_rotations() if request.rotations else images
+
+
+def _select(job: Job, name: str, request: Request, listed: ImageIndex, unreadable: dict[int, str]) -> Selection:
+    config = job.config
+    images = listed.take(np.delete(np.arange(len(listed)), list(unreadable))) if unreadable else listed
+    sizes = images.class_sizes
+    is_source = config.source is not None and name == config.source.name
+    sample_rows = images.sample_rows(config.sample, config.seed) if request.sample or is_source else np.empty(0, int)
+    selection = Selection(name, request, listed, images, images.take(sample_rows), unreadable=unreadable)
+    is_used = np.zeros(len(images), bool)
+    is_used[sample_rows] = True
+    for shots in config.shots:
+        eligible = len(eligible_classes(sizes, shots, config.queries))
+        for ways in sorted({ways if isinstance(ways, int) else max(2, eligible) for ways in request.ways}):
+            if ways > eligible:
+                reason = (
+                    f"{ways:,} classes need {shots + config.queries} images each ({shots} shots and {config.queries} "
+                    f"queries), but {eligible:,} of {len(sizes):,} have as many. Lower --ways, --shots or --queries."
+                )
+                selection.skipped.append(Skipped(target=name, ways=ways, shots=shots, reason=reason))
+                continue
+            cell, count = Cell(ways, shots, config.queries), request.episodes_at(ways)
+            selection.episodes[cell] = episodes = sample_episodes(sizes, cell, count, config.seed)
+            selection.classes_left_out[cell] = len(sizes) - eligible
+            is_used[episodes.support] = is_used[episodes.query] = True
+    new_rows = np.cumsum(is_used, dtype=np.int32) - 1
+    selection.episodes = {cell: episodes.renumbered(new_rows) for cell, episodes in selection.episodes.items()}
+    selection.used = images.take(np.flatnonzero(is_used))
+    return selection
+
+
+def _without_unreadable(job: Job, selection: Selection, features: FeatureCache) -> Selection | None:
+    """None when every used image is readable, or when too many are not and the dataset has failed."""
+    listed, reasons = selection.listed, features.catalogue(selection.used).unreadable
+    bad_ids = np.intersect1d(selection.used.ids, np.array(list(reasons), np.uint64))
+    if len(bad_ids) == 0:
+        return None
+    rows = np.flatnonzero(np.isin(listed.ids, bad_ids))
+    unreadable = selection.unreadable | {int(row): reasons[int(listed.ids[row])] for row in rows}
+    tried = len(selection.used) + len(selection.unreadable)
+    if len(unreadable) > job.config.max_unreadable * tried or len(unreadable) == len(listed):
+        examples = some_of(f"{listed.paths[row]} ({reason})" for row, reason in sorted(unreadable.items()))
+        job.fail(
+            Scope(selection.name),
+            f"{len(unreadable):,} of {tried:,} images cannot be read: {examples}. "
+            "Convert or remove them, or raise --max-unreadable.",
+        )
+        return None
+    return _select(job, selection.name, selection.request, listed, unreadable)

@@ -1,0 +1,155 @@
+"""One invocation: its stores, its workers, and the tasks that it gets done."""
+
+import math
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import torch
+
+from rayfsl.config.job import JobConfig
+from rayfsl.engine.feature_cache import EmbedTask, FeatureCache
+from rayfsl.engine.scoring import EpisodeTask
+from rayfsl.engine.worker import CachedTask, Failure, InProcessPool, Pool, Task, Worker
+from rayfsl.errors import RayfslError
+from rayfsl.models.spec import BackboneSpec
+from rayfsl.models.staging import stage_backbone
+from rayfsl.report.results import Execution
+from rayfsl.report.terminal import Reporter
+from rayfsl.store import open_store
+from rayfsl.store.artifacts import Artifact, read_artifact
+
+
+class Scope(NamedTuple):
+    """What is lost when a task fails: a whole dataset, or one part of its results."""
+
+    dataset: str
+    part: str | None = None
+
+
+Plan = dict[Task, Scope]
+
+
+class Job(ExitStack):
+    def __init__(self, config: JobConfig, reporter: Reporter, max_hours: float | None = None) -> None:
+        super().__init__()
+        self.config, self.reporter = config, reporter
+        self.out, self.cache = open_store(config.out), open_store(config.cache_location)
+        self.group_size: int | None = 1  # takes effect when the workers start
+        self.failures: dict[Scope, str] = {}
+        self.results: dict[Task, Artifact] = {}
+        self.backbones: dict[str, tuple[FeatureCache, BackboneSpec]] = {}
+        self.stopped_early = False
+        self._started = time.monotonic()
+        self._deadline = self._started + 3600 * (max_hours or math.inf)
+        self._embedded_images = self._computed_tasks = self._cached_tasks = 0
+
+    def __enter__(self) -> Self:
+        for store in (self.out, self.cache):  # find out now, not after hours of work
+            trial = f".trial-{secrets.token_hex(8)}"
+            store.write(trial, b"")
+            store.delete(trial)
+        return self
+
+    @cached_property
+    def device_type(self) -> str:
+        config = self.config
+        if config.cluster_address and config.device == "auto":
+            from rayfsl.runtime.resources import cluster_has_gpus
+
+            self._ray_folder  # noqa: B018 (joins the cluster)
+            return "cuda" if cluster_has_gpus() else "cpu"
+        if config.device == "cuda" and not config.cluster_address and not torch.cuda.is_available():
+            raise RayfslError("This machine has no GPU that PyTorch can use. Use --device cpu, or join a cluster.")
+        return config.device if config.device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
+
+    @cached_property
+    def _ray_folder(self) -> Path | None:
+        from rayfsl.runtime.session import ray_session
+
+        return self.enter_context(ray_session(self.config.cluster_address))
+
+    @cached_property
+    def pool(self) -> Pool:
+        """Started by the first task that is not cached, so a finished job runs again without Ray."""
+        if self.config.workers == 0:
+            return InProcessPool(Worker(torch.device(self.device_type), torch.get_num_threads()))
+        from rayfsl.runtime.pool import ActorPool
+
+        pool = ActorPool(self.device_type, self.config.workers, self.group_size, self._ray_folder, self.reporter.say)
+        self.callback(pool.close)
+        self.reporter.say(f"Ray: {pool.size} worker(s), each with {pool.shape}.")
+        return pool
+
+    def features(self, backbone: str | None = None) -> FeatureCache:
+        """The feature cache of a backbone, by default the job's."""
+        config, name = self.config, backbone or self.config.backbone
+        if name not in self.backbones:
+            staged, spec = stage_backbone(self.cache, name, config.architecture, config.image_size, config.framing)
+            self.backbones[name] = FeatureCache(self.cache, staged, self.device_type), spec
+        return self.backbones[name][0]
+
+    def fail(self, scope: Scope, message: str) -> None:
+        """Go on without `scope`, unless it is the source, which every target needs."""
+        if self.config.source and scope == Scope(self.config.source.name):
+            raise RayfslError(f"Cannot use the source {scope.dataset}. {message}")
+        self.failures.setdefault(scope, message)
+
+    def has_failed(self, scope: Scope) -> bool:
+        return scope in self.failures or Scope(scope.dataset) in self.failures
+
+    def pending(self, tasks: Sequence[Task]) -> list[Task]:
+        """The tasks that have no result yet, after a look in the cache."""
+        unknown = [task for task in tasks if isinstance(task, CachedTask) and task not in self.results]
+        with ThreadPoolExecutor(16) as threads:
+            found = threads.map(lambda task: read_artifact(task.cache, task.path), unknown)
+        self.results |= {task: artifact for task, artifact in zip(unknown, found, strict=True) if artifact}
+        return [task for task in tasks if task not in self.results]
+
+    def complete(self, title: str, plan: Plan, sharded: bool = False) -> None:
+        """Put each task's result in `results`, or its scope in `failures`, until time runs out."""
+        pending = self.pending(list(plan))
+        self._cached_tasks += len(plan) - len(pending)
+        if not pending:
+            return
+
+        def still_wanted() -> Iterator[Task]:
+            for task in pending:
+                if time.monotonic() > self._deadline and self._computed_tasks:  # every invocation gets something done
+                    self.stopped_early = True
+                    return
+                if not self.has_failed(plan[task]):
+                    yield task
+
+        outcomes = self.pool.run(still_wanted(), sharded)
+        with self.reporter.stage(title, sum(_size(task)[0] for task in pending), _size(pending[0])[1]) as advance:
+            for task, outcome in outcomes:
+                if isinstance(outcome, Failure):
+                    if outcome.details:
+                        self.reporter.say(outcome.details)
+                    self.fail(plan[task], outcome.message)
+                    continue
+                self.results[task] = outcome
+                self._computed_tasks += 1
+                self._embedded_images += len(task.images) if isinstance(task, EmbedTask) else 0
+                advance(_size(task)[0])
+
+    def execution(self) -> Execution:
+        return Execution(
+            seconds=round(time.monotonic() - self._started, 2),
+            device=self.device_type,
+            embedded_images=self._embedded_images,
+            computed_tasks=self._computed_tasks,
+            cached_tasks=self._cached_tasks,
+        )
+
+
+def _size(task: Task) -> tuple[int, str]:
+    if isinstance(task, EmbedTask):
+        return len(task.images), "images"
+    return (len(task.episodes), "episodes") if isinstance(task, EpisodeTask) else (1, "dataset(s)")

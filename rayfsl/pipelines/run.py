@@ -1,0 +1,74 @@
+"""`rayfsl run`: embed, measure, route, evaluate, report."""
+
+from dataclasses import asdict
+
+from rayfsl.config.run import RunConfig
+from rayfsl.data.episodes import Cell
+from rayfsl.engine.finetuning import FinetuneTask
+from rayfsl.engine.measuring import MeasureTask
+from rayfsl.engine.scoring import ScoreTask
+from rayfsl.methods.routing import Measures, Region, route_targets
+from rayfsl.pipelines.columns import Column, TaskMaker, collect_scores, plan_of
+from rayfsl.pipelines.datasets import Request, Selection, embed_datasets, select_datasets
+from rayfsl.pipelines.finishing import finish
+from rayfsl.pipelines.job import Job, Scope
+from rayfsl.report.results import Results
+from rayfsl.report.terminal import Reporter
+
+FINETUNE_EPISODES = {"cpu": 10, "cuda": 100}
+
+
+def run_job(config: RunConfig, reporter: Reporter) -> Results:
+    with Job(config, reporter) as job:
+        selections = select_datasets(job, Request(config.ways, lambda _: config.episodes, config.source is not None))
+        features = job.features()
+        embed_datasets(job, selections, [features])
+        tasks = TaskMaker(job, selections)
+        targets = [selections[target.name] for target in config.targets if target.name in selections]
+
+        measures = _measure(job, tasks, targets)
+        thresholds, routes = route_targets(measures, config.routing)
+
+        columns = [
+            _dcs_column(job, config, tasks, target, cell, routes[target.name].region)
+            if name == "dcs"
+            else Column(target, cell, name, tasks.scoring(target, cell, name, features), {})
+            for target in targets
+            for cell in target.episodes
+            for name in config.strategies
+            if not job.has_failed(Scope(target.name))
+        ]
+        job.complete("Scoring", plan_of(columns, ScoreTask))
+        job.complete("Fine-tuning", plan_of(columns, FinetuneTask))
+
+        return finish(
+            job,
+            "run",
+            selections,
+            collect_scores(job, columns, with_usage=False),
+            reference="lr" if "lr" in config.strategies else config.strategies[0],
+            target_details={name: asdict(measures[name]) | asdict(route) for name, route in routes.items()},
+            thresholds=thresholds if routes else None,
+        )
+
+
+def _measure(job: Job, tasks: TaskMaker, targets: list[Selection]) -> dict[str, Measures]:
+    features = job.features()
+    if tasks.source is None or (profile := tasks.profile(features)) is None:
+        return {}
+    job.complete("Profiling the source", {profile: Scope(tasks.source.name)})
+    largest_first = sorted(targets, key=lambda target: -len(target.sample))
+    measuring = {target.name: MeasureTask(features, target.sample, profile) for target in largest_first}
+    job.complete("Measuring", {task: Scope(name) for name, task in measuring.items()})
+    return {name: Measures(**job.results[task].note) for name, task in measuring.items() if task in job.results}
+
+
+def _dcs_column(job: Job, config: RunConfig, tasks: TaskMaker, target: Selection, cell: Cell, region: Region) -> Column:
+    budget = FINETUNE_EPISODES[job.device_type] if config.finetune.episodes is None else config.finetune.episodes
+    branch = "near" if region == "near" else "finetune" if region == "far-hard" and budget else "far"
+    work = (
+        tasks.finetuning(target, cell, "linear", config.finetune, job.features(), budget)
+        if branch == "finetune"
+        else tasks.scoring(target, cell, branch, job.features())
+    )
+    return Column(target, cell, "dcs", work, {"branch": branch, "saw": "all labels"})

@@ -1,0 +1,1 @@
+"""Results as data, tables, plots and one self-contained page."""

@@ -1,0 +1,83 @@
+"""Write a job's output folder."""
+
+import csv
+import io
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rayfsl.report.page import render_page
+from rayfsl.report.results import RESULTS_FORMAT, Results, Row
+from rayfsl.report.scores import CellScores
+from rayfsl.store import Store
+
+CSV_COLUMNS = [*(name for name in Row.model_fields if name != "finetuning"), "skipped"]
+ROW_GROUP_NAMES = 2**21
+
+
+def write_output(out: Store, results: Results, cells: list[CellScores]) -> None:
+    """`results.json` goes first and returns last, so that where it exists the other files belong to it."""
+    files = {
+        "config.yaml": json.dumps(results.config, indent=2, ensure_ascii=False).encode(),  # JSON is YAML
+        "results.csv": _results_csv(results),
+        "episodes.parquet": _episodes_parquet(cells),
+        "report.html": render_page(results).encode(),
+        "results.json": results.model_dump_json(indent=2).encode(),
+    }
+    out.delete("results.json")
+    for name, content in files.items():
+        out.write(name, content)
+
+
+def _results_csv(results: Results) -> bytes:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, CSV_COLUMNS, extrasaction="ignore")
+    writer.writeheader()
+    records = [row.model_dump() for row in results.results]
+    records += [each.model_dump() | {"skipped": each.reason} for each in results.skipped]
+    writer.writerows({name: _spreadsheet_safe(value) for name, value in record.items()} for record in records)
+    return text.getvalue().encode()
+
+
+def _spreadsheet_safe(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+
+def _episodes_parquet(cells: list[CellScores]) -> bytes:
+    """A row to an episode: its classes and files, and each strategy's accuracy, null where that did not run."""
+    strategies = list(dict.fromkeys(name for cell in cells for name in cell.accuracies))
+    schema = pa.schema(
+        [
+            ("target", pa.string()),
+            *((name, pa.int32()) for name in ("ways", "shots", "queries", "episode")),
+            *((name, pa.list_(pa.string())) for name in ("classes", "support", "query")),
+            *((f"accuracy_{name}", pa.float64()) for name in strategies),
+        ],
+        metadata={"rayfsl_format": str(RESULTS_FORMAT)},
+    )
+    content = io.BytesIO()
+    with pq.ParquetWriter(content, schema, compression="zstd", dictionary_pagesize_limit=1 << 26) as writer:
+        for cell in cells:
+            files, classes = cell.images.names().cast(pa.string()), pa.array(cell.images.class_names)
+            group = max(1, ROW_GROUP_NAMES // (cell.cell.ways * (cell.cell.shots + cell.cell.queries)))
+            for first in range(0, len(cell.episodes), group):
+                part = cell.episodes[first : first + group]
+                absent = np.full(len(cell.episodes), np.nan)
+                accuracies = (cell.accuracies.get(name, absent)[part.numbers] for name in strategies)
+                columns = [
+                    *([value] * len(part) for value in (cell.target, *cell.cell)),
+                    part.numbers,
+                    _lists(classes, part.classes),
+                    _lists(files, part.support),
+                    _lists(files, part.query),
+                    *(pa.array(each, mask=np.isnan(each)) for each in accuracies),
+                ]
+                writer.write_table(pa.table(columns, schema=schema))
+    return content.getvalue()
+
+
+def _lists(names: pa.Array, rows: np.ndarray) -> pa.Array:
+    return pa.ListArray.from_arrays(np.arange(len(rows) + 1, dtype=np.int32) * rows.shape[1], names.take(rows.ravel()))

@@ -1,0 +1,57 @@
+"""`report.html`: one file with no scripts and no outside requests."""
+
+import json
+from collections import defaultdict
+from typing import Any
+
+import jinja2
+
+from rayfsl.report import plots, tables
+from rayfsl.report.results import ClassMap, Results
+from rayfsl.report.text import some_of
+
+Tree = list[Any]  # class names, or trees
+
+
+def render_page(results: Results) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("rayfsl.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(leaves=_leaves, some_of=some_of)
+    targets = tables.target_table(results, with_reasons=True)
+    curves = defaultdict(list)
+    for row in results.results if results.job == "manyway" else ():
+        curves[f"{row.target}, {row.shots}-shot"].append(row)
+    return environment.get_template("report.html.j2").render(
+        results=results,
+        notes=tables.notes(results),
+        plane=plots.plane(results.targets, results.thresholds) if targets and results.thresholds else None,
+        targets=targets,
+        accuracies=tables.accuracy_tables(results),
+        differences=tables.accuracy_tables(results, paired=True),
+        budget=tables.budget_table(results),
+        methods=tables.method_table(results),
+        curves={title: plots.against_ways(rows) for title, rows in curves.items()},
+        class_maps=[(each, plots.class_layout(each), _tree(each)) for each in results.class_maps],
+        config=json.dumps(results.config, indent=2, ensure_ascii=False),
+    )
+
+
+def _tree(class_map: ClassMap) -> Tree:
+    def grow(members: list[int], levels: list[list[int]]) -> Tree:
+        if not levels:
+            return sorted(class_map.class_names[member] for member in members)
+        clusters = defaultdict(list)
+        for member in members:
+            clusters[levels[-1][member]].append(member)
+        return [grow(cluster, levels[:-1]) for cluster in sorted(clusters.values(), key=len, reverse=True)]
+
+    return grow(list(range(len(class_map.class_names))), class_map.levels)
+
+
+def _leaves(tree: Tree) -> list[str]:
+    return [leaf for node in tree for leaf in ([node] if isinstance(node, str) else _leaves(node))]

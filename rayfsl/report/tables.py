@@ -1,0 +1,144 @@
+"""Results arranged as tables of text, for the terminal and the page alike."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import fmean
+
+from rayfsl.report.results import Results, Row
+
+
+@dataclass(frozen=True)
+class Entry:
+    text: str
+    tone: str = ""  # "better" or "worse" where a paired interval excludes zero
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[Entry]]
+    note: str = ""
+
+
+def target_table(results: Results, with_reasons: bool) -> Table | None:
+    header = ["target", "classes", "images", "distance", "scale-free", "difficulty", "held-out", "region"]
+    rows = []
+    for target in results.targets:
+        if target.region:
+            measures = target.domain_distance, target.scale_free_distance, target.difficulty, target.held_out_difficulty
+            texts = [target.name, f"{target.classes:,}", f"{target.images:,}", *(f"{each:.3f}" for each in measures)]
+            rows.append(_entries(*texts, target.region, *[target.reason] * with_reasons))
+    if not rows or not results.thresholds:
+        return None
+    note = (
+        f"Routed by the {results.thresholds.rule} rule: distance {results.thresholds.distance:.3f}, "
+        f"difficulty {results.thresholds.difficulty:.3f}."
+    )
+    return Table("Distance and difficulty", header + ["why"] * with_reasons, rows, note)
+
+
+def accuracy_tables(results: Results, paired: bool = False) -> list[Table]:
+    """A table to a cell with a line to a target; for `manyway`, a table to a target with a line to the ways."""
+    grids: dict[str, dict[str, dict[str, Row]]] = defaultdict(dict)
+
+    def line_of(target: str, ways: int, shots: int) -> dict[str, Row]:
+        if results.job == "run":
+            return grids[f"{ways}-way {shots}-shot"].setdefault(target, {})
+        return grids[f"{target}, {shots}-shot"].setdefault(f"{ways:,}", {})
+
+    for row in results.results:
+        line_of(row.target, row.ways, row.shots)[row.strategy] = row
+    for skipped in results.skipped:
+        line_of(skipped.target, skipped.ways, skipped.shots)
+    tables = (_accuracy_table(title, lines, results.job, paired) for title, lines in grids.items())
+    return [table for table in tables if len(table.header) > 1]
+
+
+def _accuracy_table(title: str, lines: dict[str, dict[str, Row]], job: str, paired: bool) -> Table:
+    rows = [row for line in lines.values() for row in line.values() if row.versus or not paired]
+    strategies = list(dict.fromkeys(row.strategy for row in rows))
+    body = []
+    for name, line in lines.items():
+        most = max((row.episodes for row in line.values()), default=0)
+        entries = [_entry(line[each], paired, most) if each in line else Entry("-") for each in strategies]
+        body.append([Entry(name), *(entries if line else [Entry("skipped")] * len(strategies))])
+    complete = [line for line in lines.values() if strategies and all(each in line for each in strategies)]
+    if job == "run" and len(complete) > 1:
+        means = (_mean([line[each] for line in complete], paired) for each in strategies)
+        body.append(_entries(f"mean of {len(complete)}", *means))
+    starred = any(entry.text.endswith("*") for line in body for entry in line[1:])
+    return Table(
+        f"{title}: paired difference from {rows[0].versus}" if paired and rows else f"{title}: accuracy, %",
+        ["target" if job == "run" else "ways", *strategies],
+        body,
+        "* On fewer episodes than the rest of its line: compare by the paired difference." if starred else "",
+    )
+
+
+def _entry(row: Row, paired: bool, most_episodes: int) -> Entry:
+    tone = ""
+    if row.difference is not None and row.difference_ci95 is not None and abs(row.difference) > row.difference_ci95:
+        tone = "better" if row.difference > 0 else "worse"
+    text = _interval(row.difference, row.difference_ci95, "+") if paired else _interval(row.accuracy, row.ci95)
+    return Entry(text + "*" * (row.episodes < most_episodes), tone)
+
+
+def _mean(rows: list[Row], paired: bool) -> str:
+    star = "*" * (len({row.episodes for row in rows}) > 1)
+    if paired:
+        return f"{fmean(row.difference or 0 for row in rows):+.1f}{star}"
+    return f"{fmean(row.accuracy for row in rows):.1f}{star}"
+
+
+def budget_table(results: Results) -> Table | None:
+    """DCS's fine-tuning beside the other strategies, all on the episodes that it ran."""
+    tuned = [(row, row.finetuning) for row in results.results if row.finetuning and row.branch]
+    others = list(dict.fromkeys(name for _, tuning in tuned for name in tuning.others_on_same_episodes))
+    rows = [
+        _entries(
+            row.target,
+            f"{row.ways}-way {row.shots}-shot",
+            row.episodes,
+            tuning.steps,
+            f"{row.accuracy:.1f}",
+            *(_interval(tuning.others_on_same_episodes.get(name), None) for name in others),
+        )
+        for row, tuning in tuned
+    ]
+    header = ["target", "cell", "episodes", "steps", "fine-tuned", *others]
+    return Table("Fine-tuned targets: accuracy on the same episodes, %", header, rows) if rows else None
+
+
+def method_table(results: Results) -> Table:
+    rows = {}
+    for row in results.results:
+        how = "frozen"
+        if tuning := row.finetuning:
+            part = f"last {tuning.last_blocks} blocks" if tuning.last_blocks else "whole backbone"
+            how = f"{tuning.steps} steps of {tuning.optimiser} at {tuning.learning_rate:g}, {part}"
+            how += ", Z-score" * tuning.zscore
+        rows[row.strategy, how] = _entries(row.strategy, row.backbone, row.saw, how)
+    return Table("Methods", ["method", "backbone", "target data seen", "training"], list(rows.values()))
+
+
+def notes(results: Results) -> list[str]:
+    """What was skipped or left out, and why."""
+    lines = [f"Skipped {each.target} at {each.ways:,}-way {each.shots}-shot: {each.reason}" for each in results.skipped]
+    left_out = {(row.target, row.shots, row.shots + row.queries): row.classes_left_out for row in results.results}
+    lines += [
+        f"{target} at {shots}-shot: left out {count:,} class(es) with fewer than {needed} images."
+        for (target, shots, needed), count in left_out.items()
+        if count
+    ]
+    return lines + results.warnings
+
+
+def _interval(value: float | None, half_width: float | None, sign: str = "") -> str:
+    if value is None:
+        return "-"
+    return f"{value:{sign}.1f}" + ("" if half_width is None else f" ±{half_width:.1f}")
+
+
+def _entries(*texts: object) -> list[Entry]:
+    return [Entry(str(text)) for text in texts]

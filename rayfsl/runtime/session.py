@@ -1,0 +1,125 @@
+"""Start Ray inside this process, on loopback only, or join a cluster."""
+
+import logging
+import os
+import secrets
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator, MutableMapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+import ray
+from ray._private import ray_constants
+from ray._raylet import AuthenticationTokenLoader
+
+from rayfsl.errors import RayfslError, describe
+
+OBJECT_STORE_BYTES = 512 << 20  # features travel through the cache, so Ray carries little
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+
+
+@contextmanager
+def ray_session(address: str | None) -> Iterator[Path | None]:
+    """Yields a folder that every worker can reach when Ray is embedded, and None on a cluster.
+
+    A program that has started Ray itself keeps its session.
+    """
+    if ray.is_initialized():
+        yield None
+    elif address:
+        _join(address)
+        try:
+            yield None
+        finally:
+            ray.shutdown()
+    else:
+        with _embedded() as folder:
+            yield folder
+
+
+def _join(address: str) -> None:
+    if "://" in address:
+        raise RayfslError(
+            f"--address takes the head's HOST:PORT, or `auto`, on a machine of the cluster, not {address}. "
+            "From outside, use `ray job submit`."
+        )
+    try:
+        if address != "auto":  # Ray would retry a dead address for many minutes
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        ray.init(address=address, **QUIET)
+    except (OSError, ValueError, OverflowError, RuntimeError, ray.exceptions.RayError) as error:
+        raise RayfslError(
+            f"Cannot join a Ray cluster at {address}. Check the HOST:PORT, that the head is up, and RAY_AUTH_TOKEN. "
+            f"({describe(error).splitlines()[0]})"
+        ) from error
+
+
+@contextmanager
+def _embedded() -> Iterator[Path]:
+    real_home = str(Path.home())
+    # Ray puts sockets in this folder, and a socket's path may have 107 bytes.
+    parent = None if len(tempfile.gettempdir()) <= 20 else "/tmp"
+    with ExitStack() as stack:
+        folder = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="fsl", dir=parent, ignore_cleanup_errors=True))
+        )
+        environment = {
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this makes the node's address 127.0.0.1
+            "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "disabled",
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "RAY_TMPDIR": str(folder),
+            "GLOO_SOCKET_IFNAME": LOOPBACK,
+            "NCCL_SOCKET_IFNAME": LOOPBACK,
+        }
+        stack.enter_context(_overridden(os.environ, environment))
+        # Ray read two of those when it was imported.
+        constants = {"ENABLE_RAY_CLUSTER": False, "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
+        stack.enter_context(_overridden(vars(ray_constants), constants))
+        AuthenticationTokenLoader.instance().reset_cache()
+        stack.callback(AuthenticationTokenLoader.instance().reset_cache)
+        stack.callback(_end_processes, folder)
+        stack.callback(ray.shutdown)
+
+        # The head asks cloud metadata services what it runs on, unless this file is in its home folder.
+        (folder / "ray_bootstrap_config.yaml").write_text("{}")
+        with _overridden(os.environ, {"HOME": str(folder)}):
+            ray.init(
+                address="local",
+                include_dashboard=False,
+                object_store_memory=OBJECT_STORE_BYTES,
+                runtime_env={"env_vars": {"HOME": real_home}},
+                **QUIET,
+            )
+        yield folder
+
+
+def _end_processes(folder: Path) -> None:
+    """`ray.shutdown` misses the processes of a start that was interrupted. They name the session's folder."""
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if any(str(folder) in argument for argument in child.cmdline()):
+                for process in [*child.children(recursive=True), child]:
+                    with suppress(psutil.Error):
+                        process.kill()
+                child.wait(5)
+
+
+@contextmanager
+def _overridden(mapping: MutableMapping[str, Any], values: dict[str, Any]) -> Iterator[None]:
+    before = {key: mapping[key] for key in values if key in mapping}
+    mapping.update(values)
+    try:
+        yield
+    finally:
+        for key in values:
+            mapping.pop(key, None)
+        mapping.update(before)
