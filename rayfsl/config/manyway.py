@@ -54,7 +54,7 @@ def _ways(value: Any) -> Any:
 
 class ManywayConfig(JobConfig):
     job: Literal["manyway"] = "manyway"
-    methods: Several[Method] = Field(("simpleshot", "sha-cpcc", "auto"), validate_default=True)  # type: ignore[assignment]
+    methods: Several[Method] = Field(("simpleshot", "sha-cpcc", "auto"), validate_default=True)
     ways: Several[Annotated[int | Literal["all"], BeforeValidator(_ways)]] = (5, 160, 1280)
     episodes: PositiveInt | None = None  # None: 600 below 160 ways, 80 from there
     rotations: bool = False  # add each class turned by 90, 180 and 270 degrees as three more classes

@@ -62,7 +62,7 @@ def glyphs(characters: Sequence[str], per_class: int, fonts: Sequence[str] = FON
     random = np.random.default_rng(0)
     for character in characters:
         for _ in range(per_class):
-            yield f"U+{ord(character):04X}", _draw(character, fonts[random.integers(len(fonts))], random)
+            yield f"U+{ord(character):04X}", _draw(character, fonts[int(random.integers(len(fonts)))], random)
 
 
 def typefaces(characters: Sequence[str], per_class: int) -> LabelledImages:
@@ -70,7 +70,7 @@ def typefaces(characters: Sequence[str], per_class: int) -> LabelledImages:
     random = np.random.default_rng(0)
     for font in FONTS:
         for _ in range(per_class):
-            yield font, _draw(characters[random.integers(len(characters))], font, random)
+            yield font, _draw(characters[int(random.integers(len(characters)))], font, random)
 
 
 def _draw(character: str, font_name: str, random: np.random.Generator) -> Image.Image:

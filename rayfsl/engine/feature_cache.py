@@ -70,7 +70,8 @@ class FeatureCache:
 
     def write_shard(self, worker: Worker, images: ImageIndex) -> Artifact:
         """Embed the images. Returns the shard's marker."""
-        rows, parts, unreadable = [], [torch.empty(0, sum(self.backbone.widths))], {}
+        rows, parts = [], [torch.empty(0, sum(self.backbone.widths))]
+        unreadable: dict[str, str] = {}
         for batch, features in embed_images(self.frozen_backbone(worker), images, worker):
             unreadable |= {str(images.ids[row]): reason for row, reason in batch.unreadable.items()}
             rows.append(batch.rows)

@@ -17,6 +17,7 @@ def first_neighbour_levels(prototypes: Tensor) -> Tensor:
     """Cluster numbers [levels, classes] of prototypes [classes, width], finest level first.
 
     The level of single classes is left out. So is the root, unless the first level is already one cluster.
+    Later levels use no link longer than the first level's longest, and must merge more than one pair.
     """
     neighbours, distances = _first_neighbours(prototypes)
     longest_link = distances.max()
@@ -27,11 +28,9 @@ def first_neighbour_levels(prototypes: Tensor) -> Tensor:
         themselves = torch.arange(count, device=neighbours.device)
         merged = _link(torch.where(distances <= longest_link, neighbours, themselves))
         remaining = int(merged.max()) + 1
-        if remaining in (1, count):
+        if remaining == 1 or remaining >= count - 1:
             break
         levels.append(merged[levels[-1]])
-        if remaining == count - 1:
-            break
     return torch.stack(levels)
 
 

@@ -25,13 +25,14 @@ def split_backbone(backbone: Backbone, last_blocks: int | None) -> tuple[nn.Modu
     network = backbone.network
     if last_blocks is None:
         return nn.Identity(), backbone
-    if type(network) is VisionTransformer and network.attn_pool is None:
+    kind = type(network)
+    if kind is VisionTransformer and network.attn_pool is None:
         stem = [network.patch_embed, _Step(network._pos_embed), network.norm_pre]
         blocks, tail = list(network.blocks), [network.norm, _Step(network.pool), network.fc_norm]
-    elif type(network) is ResNet:
+    elif kind is ResNet:
         stem = [network.conv1, network.bn1, network.act1, network.maxpool]
         blocks, tail = [*network.layer1, *network.layer2, *network.layer3, *network.layer4], [network.global_pool]
-    elif type(network) is ConvNeXt:
+    elif kind is ConvNeXt:
         stem, tail, blocks = [network.stem], [network.norm_pre, network.head], []
         for stage in network.stages:
             blocks += [nn.Sequential(stage.downsample, stage.blocks[0]), *stage.blocks[1:]]

@@ -37,7 +37,7 @@ def fold_batch_norm(backbone: Backbone) -> Backbone:
     trial = torch.randn(2, 3, size, size, generator=torch.Generator().manual_seed(0)).to(backbone.mean.device)
     names = {module: name for name, module in folded.named_modules()}
     last: dict[str, Any] = {}
-    pairs = []
+    pairs: list[tuple[Any, Any]] = []
 
     def watch(module: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         if type(module) is nn.Conv2d:

@@ -80,6 +80,8 @@ def _warnings(
     job: Job, selections: dict[str, Selection], targets: list[TargetSummary], source: DatasetSummary | None
 ) -> list[str]:
     warnings: list[str | None] = []
+    if any(selection.request.rotations for selection in selections.values()):
+        warnings.append("Three quarters of the classes are rotations of the others, by 90, 180 and 270 degrees.")
     if source:
         class_names = selections[source.name].listed.class_names
         warnings += [source_warning(spec, source.name, class_names) for _, spec in job.backbones.values()]

@@ -111,7 +111,8 @@ def class_layout(class_map: ClassMap) -> Figure:
     axes = figure.subplots()
     points = np.array(class_map.layout)
     clusters = np.array(level[: len(points)])
-    axes.scatter(*points.T, c=colours((2 * clusters + clusters // 10) % colours.N), s=40 if len(points) < 100 else 12)
+    shades = colours((2 * clusters + clusters // 10) % colours.N)  # the strong ones first
+    axes.scatter(points[:, 0], points[:, 1], c=shades, s=40 if len(points) < 100 else 12)
     if len(points) <= 40:
         for name, point in zip(class_map.class_names, points, strict=False):
             axes.annotate(_drawable(name), point, (5, 3), textcoords="offset points", fontsize=8)

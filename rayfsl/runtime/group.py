@@ -1,6 +1,7 @@
 """Actors that are scheduled together, and live or die together."""
 
 import secrets
+import socket
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,12 +27,16 @@ class RayfslWorker:
         self.store: distributed.Store | None = None
 
     def host(self, size: int, file: str | None) -> str | tuple[str, int]:
-        """Where the group meets: a file on one machine, since a TCP store listens on every interface."""
+        """Where the group meets: a file under embedded Ray, and otherwise a port on this node's own address."""
         if file or size == 1:
             return file or ""
         address = ray.util.get_node_ip_address()
-        self.store = store = distributed.TCPStore(address, 0, size, is_master=True, wait_for_workers=False)
-        return address, store.port
+        listener = socket.create_server((address, 0), family=socket.AF_INET6 if ":" in address else socket.AF_INET)
+        port = listener.getsockname()[1]
+        self.store = distributed.TCPStore(
+            address, port, size, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()
+        )
+        return address, port
 
     def join(self, meeting: str | tuple[str, int], rank: int, size: int) -> None:
         if size > 1:

@@ -7,14 +7,14 @@ import socket
 import sys
 import tempfile
 from collections.abc import Iterator, MutableMapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import psutil
 import ray
 from ray._private import ray_constants
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from rayfsl.errors import RayfslError, describe
 
@@ -62,7 +62,28 @@ def _join(address: str) -> None:
 
 @contextmanager
 def _embedded() -> Iterator[Path]:
-    real_home = str(Path.home())
+    workers_home = {"env_vars": {"HOME": str(Path.home())}}
+    with loopback_only() as (folder, hidden_home):
+        try:
+            with hidden_home:
+                ray.init(
+                    address="local",
+                    include_dashboard=False,
+                    object_store_memory=OBJECT_STORE_BYTES,
+                    runtime_env=workers_home,
+                    **QUIET,
+                )
+            yield folder
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def loopback_only() -> Iterator[tuple[Path, AbstractContextManager[None]]]:
+    """Settings under which Ray listens on loopback, wants a token and contacts nothing.
+
+    Yields the session's folder, and a context that the head must be started in.
+    """
     # Ray puts sockets in this folder, and a socket's path may have 107 bytes.
     parent = None if len(tempfile.gettempdir()) <= 20 else "/tmp"
     with ExitStack() as stack:
@@ -87,19 +108,10 @@ def _embedded() -> Iterator[Path]:
         AuthenticationTokenLoader.instance().reset_cache()
         stack.callback(AuthenticationTokenLoader.instance().reset_cache)
         stack.callback(_end_processes, folder)
-        stack.callback(ray.shutdown)
 
         # The head asks cloud metadata services what it runs on, unless this file is in its home folder.
         (folder / "ray_bootstrap_config.yaml").write_text("{}")
-        with _overridden(os.environ, {"HOME": str(folder)}):
-            ray.init(
-                address="local",
-                include_dashboard=False,
-                object_store_memory=OBJECT_STORE_BYTES,
-                runtime_env={"env_vars": {"HOME": real_home}},
-                **QUIET,
-            )
-        yield folder
+        yield folder, _overridden(os.environ, {"HOME": str(folder)})
 
 
 def _end_processes(folder: Path) -> None:

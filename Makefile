@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+MINIO := .tools/minio
+# A command to run pytest under, such as one that leaves it no network.
+TEST_WRAPPER ?=
+
+export PATH := $(abspath $(BIN)):$(PATH):$(abspath $(MINIO))/bin
+
+.PHONY: demo test test-fast lint minio models
+
+demo: $(VENV)/installed
+	$(BIN)/rayfsl demo
+
+test: lint minio models
+	$(TEST_WRAPPER) $(BIN)/pytest
+
+test-fast: minio models
+	$(TEST_WRAPPER) $(BIN)/pytest -m "not ray"
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+minio:
+	@if command -v minio >/dev/null; then :; \
+	elif command -v micromamba >/dev/null; then micromamba create -y -q -p $(abspath $(MINIO)) -c conda-forge minio-server; \
+	else echo "Neither MinIO nor micromamba is installed, so the S3 tests use moto's server."; fi
+
+# Fetched ahead, so that the tests themselves need no network.
+models: $(VENV)/installed-dev
+	$(BIN)/hf download timm/resnet18.a1_in1k model.safetensors
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -e .
+	touch $@
+
+$(VENV)/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -e ".[dev]"
+	touch $@ $(VENV)/installed

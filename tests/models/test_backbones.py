@@ -1,0 +1,126 @@
+import copy
+import os
+
+import pytest
+import safetensors.torch
+import timm
+import torch
+from support import tiny_backbone
+
+from rayfsl.errors import RayfslError
+from rayfsl.models.blocks import split_backbone
+from rayfsl.models.checkpoints import load_checkpoint, load_pretrained, save_checkpoint
+from rayfsl.models.provenance import seen_classes, source_warning
+from rayfsl.models.speedups import fold_batch_norm, for_device
+from rayfsl.models.staging import stage_backbone
+from rayfsl.store import open_store
+
+ARCHITECTURES = [
+    "test_resnet",
+    "test_vit",
+    "test_convnext",
+    "test_efficientnet",
+    "test_nfnet",
+    "mobilenetv3_small_050",
+    "densenet121",
+    "resnetv2_18",
+    "regnety_002",
+    "deit_tiny_distilled_patch16_224",
+    "swin_tiny_patch4_window7_224",
+]
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@torch.no_grad()
+def test_taps_speedups_and_checkpoints_leave_the_features_as_they_are(architecture):
+    backbone = tiny_backbone(architecture, 64)
+    images = torch.randn(5, 3, 64, 64)
+    parts = backbone.features_and_taps(images)
+    torch.testing.assert_close(parts[0], backbone.network(images))
+    assert backbone.widths() == tuple(part.shape[1] for part in parts) and sum(backbone.widths()[1:]) <= 1536
+    fast = for_device(fold_batch_norm(load_checkpoint(save_checkpoint(backbone), "x")), torch.device("cpu"))
+    for ours, expected in zip(fast.features_and_taps(images), parts, strict=True):
+        assert (ours - expected).norm() <= 1e-4 * expected.norm()
+
+
+@pytest.mark.parametrize("architecture", ["test_resnet", "test_efficientnet"])
+def test_batch_norm_is_folded_away(architecture):
+    assert not any(
+        isinstance(each, torch.nn.BatchNorm2d) for each in fold_batch_norm(tiny_backbone(architecture)).modules()
+    )
+
+
+@pytest.mark.parametrize("architecture", ["test_resnet", "test_vit", "test_convnext"])
+def test_a_split_backbone_computes_the_same_and_owns_only_its_blocks(architecture):
+    backbone, images = tiny_backbone(architecture), torch.randn(2, 3, 32, 32)
+    front, rest = split_backbone(backbone, 2)
+    torch.testing.assert_close(rest(front(images)), backbone(images))
+    assert {*rest.parameters()} < {*backbone.parameters()} and not {*rest.parameters()} & {*front.parameters()}
+    with pytest.raises(RayfslError, match="cannot be larger"):
+        split_backbone(backbone, 99)
+
+
+@pytest.mark.parametrize("save", [torch.save, safetensors.torch.save_file])
+def test_bare_weights_load_strictly(tmp_path, save):
+    network, file = timm.create_model("test_resnet", num_classes=7).eval(), tmp_path / "weights"
+    state = {f"module.{key}": tensor for key, tensor in network.state_dict().items()}
+    save(state, file)
+    images = torch.randn(1, 3, 32, 32)
+    expected = network.forward_head(network.forward_features(images), pre_logits=True)
+    torch.testing.assert_close(load_checkpoint(file.read_bytes(), "w", "test_resnet")(images), expected)
+    with pytest.raises(RayfslError, match="--architecture"):
+        load_checkpoint(file.read_bytes(), "w")
+    state["other"] = state.pop("module.conv1.0.weight")
+    save(state, file)
+    with pytest.raises(RayfslError, match=r"1 missing \(conv1.0.weight\); 1 unexpected \(other\)"):
+        load_checkpoint(file.read_bytes(), "w", "test_resnet")
+
+
+def test_pickled_code_does_not_run(tmp_path):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save({"model": MakesAFolder()}, tmp_path / "w.pth")
+    with pytest.raises(RayfslError, match="pickled code"):
+        load_checkpoint((tmp_path / "w.pth").read_bytes(), "w", "test_resnet")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_vit_checkpoint_loads_at_another_size():
+    backbone = tiny_backbone("test_vit")
+    resized, expected = load_checkpoint(save_checkpoint(backbone), "x", image_size=64), copy.deepcopy(backbone.network)
+    expected.set_input_size((64, 64))
+    images = torch.randn(1, 3, 64, 64)
+    torch.testing.assert_close(resized(images), expected(images))
+
+
+def test_staging_follows_the_content_of_a_checkpoint(tmp_path):
+    cache, file = open_store(str(tmp_path / "cache")), tmp_path / "trained/backbone.safetensors"
+    file.parent.mkdir()
+    backbone = tiny_backbone("test_resnet")
+
+    def key(name, size=None, framing="crop"):
+        return stage_backbone(cache, str(name), None, size, framing)[0].key
+
+    file.write_bytes(save_checkpoint(backbone))
+    first = key(file)
+    assert first == key(file) == key(file.parent)
+    backbone.network.bn1.bias.data += 1
+    file.write_bytes(save_checkpoint(backbone))
+    assert len({first, key(file), key(file, 48), key(file, framing="whole")}) == 4
+    for name, message in [
+        ("resnet18.nope", "neither a checkpoint nor a timm model"),
+        (tmp_path / "x", "no checkpoint"),
+    ]:
+        with pytest.raises(RayfslError, match=message):
+            key(name)
+
+
+def test_a_pretrained_backbone_knows_what_it_was_trained_on():
+    spec = load_pretrained("resnet18.a1_in1k", 112).spec
+    names = ["n01532829", "014.Indigo_Bunting", "Greek/character01"]
+    assert seen_classes(spec, names) == names[:2]
+    assert "2 of its 3 classes are among the 1,000 of ImageNet-1k" in source_warning(spec, "mine", names)
+    assert source_warning(spec, "imagenet", list(spec.training_classes)) is None
+    assert source_warning(tiny_backbone("test_vit").spec, "mine", names) is None

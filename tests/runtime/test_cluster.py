@@ -1,0 +1,123 @@
+"""A head and several nodes on this machine."""
+
+import os
+import secrets
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import ray
+import torch
+from ray.cluster_utils import Cluster
+from s3_server import free_port
+from support import accuracies, read_results
+
+import rayfsl
+from rayfsl.engine.worker import Failure, Task
+from rayfsl.runtime.pool import ActorPool
+from rayfsl.runtime.session import loopback_only, ray_session
+from rayfsl.store.artifacts import Artifact
+
+pytestmark = pytest.mark.ray
+ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
+
+
+@dataclass(frozen=True, eq=False)
+class Meet(Task):
+    """Adds up the ranks of its team, or has the last rank fail first."""
+
+    failure: str = ""
+
+    def run(self, worker):
+        if worker.team.rank == worker.team.size - 1 and self.failure:
+            if self.failure == "exit":
+                os._exit(1)
+            raise rayfsl.RayfslError(self.failure)
+        time.sleep(0.1)
+        total = int(worker.team.sum_(torch.tensor(worker.team.rank + 1)))
+        return Artifact(note={"total": total, "node": ray.get_runtime_context().get_node_id()})
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with loopback_only() as (_, hidden_home):
+        with hidden_home:
+            head = {"num_cpus": 0, "include_dashboard": False, "object_store_memory": 100 << 20}
+            cluster = Cluster(initialize_head=True, head_node_args=head)
+            cluster.add_node(num_cpus=2, object_store_memory=100 << 20)
+        try:
+            yield cluster
+        finally:
+            cluster.shutdown()
+
+
+def test_a_new_node_adds_a_group_and_a_lost_one_stalls_only_its_own(cluster):
+    with ray_session(cluster.address) as folder:
+        messages, nodes, added = [], [], None
+        pool = ActorPool("cpu", None, 2, folder, messages.append)
+        handed_out = []
+
+        def tasks():
+            while not messages and len(handed_out) < 2000:
+                handed_out.append(Meet())
+                yield handed_out[-1]
+
+        for _, outcome in pool.run(tasks(), sharded=True):
+            assert outcome.note["total"] == 3
+            nodes.append(outcome.note["node"])
+            if len(nodes) == 1:
+                added = cluster.add_node(num_cpus=2, object_store_memory=100 << 20)
+            elif added and nodes.count(added.node_id) == 3 and nodes[-1] == nodes[0]:
+                cluster.remove_node(added, allow_graceful=False)
+                added = None
+        assert len(set(nodes)) == 2 and len(nodes) == len(handed_out) and "A worker was lost" in messages[0]
+
+        outcomes = [outcome for _, outcome in pool.run(iter([Meet("my mistake"), Meet()]), sharded=True)]
+        assert outcomes[0] == Failure("my mistake") and outcomes[1].note["total"] == 3
+        pool.close()
+
+
+def test_a_task_that_kills_every_worker_fails_alone(cluster):
+    with ray_session(cluster.address) as folder:
+        pool = ActorPool("cpu", 1, 1, folder, print)
+        fatal, fine = (outcome for _, outcome in pool.run(iter([Meet("exit"), Meet()])))
+        assert "workers died on one task" in fatal.message and fine.note["total"] == 1
+        pool.close()
+
+
+def test_the_entry_point_runs_a_recipe_on_the_cluster_it_is_given(cluster, quick, tmp_path):
+    expected = rayfsl.run("digits", **quick | {"cache": tmp_path / "alone"})
+    command = [sys.executable, Path(__file__).parents[2] / "jobs/entrypoint.py", quick["out"] / "config.yaml"]
+    flags = ["--workers", "2", "--device", "auto", "--out", tmp_path / "remote", "--cache", tmp_path / "shared"]
+    done = subprocess.run(
+        [*command, *flags], env=os.environ | {"RAY_ADDRESS": cluster.address}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert accuracies(read_results(tmp_path / "remote")) == pytest.approx(accuracies(expected), abs=0.26)
+
+
+def test_missing_gpus_and_a_dead_address_are_named(cluster, quick):
+    with pytest.raises(rayfsl.RayfslError, match="a GPU and a CPU each, but Ray has room for 0"):
+        rayfsl.run("digits", **quick | {"address": cluster.address, "workers": 1, "device": "cuda"})
+    with pytest.raises(rayfsl.RayfslError, match="Cannot join a Ray cluster"):
+        rayfsl.run("digits", **quick | {"address": f"127.0.0.1:{free_port()}", "workers": 1})
+
+
+def test_a_wrong_token_is_refused(cluster, quick):
+    flags = [part for name in ("backbone", "out", "queries") for part in (f"--{name}", str(quick[name]))]
+    command = [
+        sys.executable,
+        "-m",
+        "rayfsl",
+        "run",
+        quick["data_root"] / "digits",
+        "--address",
+        cluster.address,
+        *flags,
+    ]
+    environment = os.environ | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 1 and "RAY_AUTH_TOKEN" in done.stderr and "Traceback" not in done.stderr

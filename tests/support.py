@@ -1,0 +1,102 @@
+"""Pieces that several test files use."""
+
+import json
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+import psutil
+import timm
+import torch
+
+from rayfsl.data.decode import Preprocessing
+from rayfsl.models.backbone import Backbone
+from rayfsl.models.spec import BackboneSpec
+
+
+def preprocessing(size=32, **changes):
+    values = {"crop_share": 1.0, "interpolation": "bicubic", "mean": (0.5,) * 3, "std": (0.25,) * 3}
+    return Preprocessing(size=size, **values | changes)
+
+
+def tiny_backbone(architecture, size=32):
+    """Seeded random weights, with BatchNorm layers that are far from the identity."""
+    torch.manual_seed(0)
+    arguments = {"img_size": size} if timm.models.get_pretrained_cfg(architecture).fixed_input_size else {}
+    network = timm.create_model(architecture, num_classes=0, **arguments)
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.running_mean.normal_(0, 0.2)
+            module.running_var.uniform_(0.5, 1.5)
+            module.weight.data.uniform_(0.5, 1.5)
+    return Backbone(
+        network, BackboneSpec(architecture=architecture, arguments=arguments, preprocessing=preprocessing(size))
+    )
+
+
+def clustered(labels, width, noise=1.0):
+    """Features [*labels.shape, width] around one random centre per class."""
+    return torch.randn(int(labels.max()) + 1, width)[labels] + noise * torch.randn(*labels.shape, width) + 0.5
+
+
+def accuracies(results):
+    rows = results["results"] if isinstance(results, dict) else [row.model_dump() for row in results.results]
+    return {(row["target"], row["strategy"], row["ways"], row["shots"]): row["accuracy"] for row in rows}
+
+
+def read_results(out):
+    return json.loads((out / "results.json").read_text())
+
+
+@contextmanager
+def started(job, folder, **settings):
+    """The command in a process of its own, with these settings. Its output is in `process.log`."""
+    folder.mkdir(exist_ok=True)
+    (folder / "job.yaml").write_text(json.dumps(settings, default=str))
+    with (folder / "log").open("w") as log:
+        command = [sys.executable, "-m", "rayfsl", job, "--config", str(folder / "job.yaml")]
+        process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+    process.log = folder / "log"
+    try:
+        yield process
+    finally:
+        for each in [*descendants(process), process]:
+            with suppress(psutil.Error):
+                each.kill()
+        process.wait()
+
+
+def finished(process, status=0):
+    assert process.wait(300) == status, process.log.read_text()
+    return process.log.read_text()
+
+
+def descendants(process):
+    return psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
+
+
+def actors(process):
+    found = []
+    for child in descendants(process):
+        with suppress(psutil.Error):
+            if (title := "".join(child.cmdline())).startswith("ray::") and ("Task" in title or "Rayfsl" in title):
+                found.append(child)
+    return found
+
+
+def alive(processes):
+    found = []
+    for process in processes:
+        with suppress(psutil.Error):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(process)
+    return found
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return value
