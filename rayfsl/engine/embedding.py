@@ -16,7 +16,7 @@ from rayfsl.store import Store
 from rayfsl.store.artifacts import content_key
 
 # Pixels in a batch. On a CPU a small batch's activations stay in the cache.
-BATCH_PIXELS = {"cpu": 16 * 112 * 112, "cuda": 128 * 224 * 224}
+BATCH_PIXELS = {"cpu": 32 * 112 * 112, "cuda": 128 * 224 * 224}
 
 
 def load_backbone(cache: Store, staged: StagedBackbone, device: torch.device, frozen: bool) -> Backbone:

@@ -17,6 +17,9 @@ from rayfsl.engine.worker import Failure, Task, Worker
 from rayfsl.runtime.resources import WorkerShape
 from rayfsl.store.artifacts import Artifact
 
+# By default glibc hands each layer's activations back to the system, and every step faults them in again.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
+
 
 class RayfslWorker:
     def __init__(self, device_type: str, threads: int) -> None:
@@ -55,7 +58,8 @@ class RayfslWorker:
 class Group:
     def __init__(self, size: int, shape: WorkerShape, device_type: str, folder: Path | None) -> None:
         self.placement = placement_group([{"CPU": shape.cpus, "GPU": shape.gpus}] * size, strategy="PACK")
-        actor_class: Any = ray.remote(num_cpus=shape.cpus, num_gpus=shape.gpus)(RayfslWorker)
+        environment = {"env_vars": KEEP_FREED_MEMORY}
+        actor_class: Any = ray.remote(num_cpus=shape.cpus, num_gpus=shape.gpus, runtime_env=environment)(RayfslWorker)
         self.actors = [
             actor_class.options(scheduling_strategy=PlacementGroupSchedulingStrategy(self.placement, rank)).remote(
                 device_type, shape.cpus
