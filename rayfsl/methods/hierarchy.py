@@ -17,18 +17,12 @@ def first_neighbour_levels(prototypes: Tensor) -> Tensor:
     """Cluster numbers [levels, classes] of prototypes [classes, width], finest level first.
 
     The level of single classes is left out. So is the root, unless the first level is already one cluster.
-    Later levels use no link longer than the first level's longest, and must merge more than one pair.
     """
-    neighbours, distances = _first_neighbours(prototypes)
-    longest_link = distances.max()
-    levels = [_link(neighbours)]
+    levels = [_link(_first_neighbours(prototypes))]
     while (count := int(levels[-1].max()) + 1) > 1:
         centres = class_means(prototypes[None], levels[-1][None], count)[0][0]
-        neighbours, distances = _first_neighbours(centres)
-        themselves = torch.arange(count, device=neighbours.device)
-        merged = _link(torch.where(distances <= longest_link, neighbours, themselves))
-        remaining = int(merged.max()) + 1
-        if remaining == 1 or remaining >= count - 1:
+        merged = _link(_first_neighbours(centres))
+        if merged.max() == 0:
             break
         levels.append(merged[levels[-1]])
     return torch.stack(levels)
@@ -44,16 +38,15 @@ def tree_distance(levels: Tensor, first: Tensor, second: Tensor) -> Tensor:
     return tree_height(levels) - (levels[:, first] == levels[:, second]).sum(0) - (first == second).long()
 
 
-def _first_neighbours(points: Tensor) -> tuple[Tensor, Tensor]:
-    """Each point's nearest other point and the cosine distance to it."""
+def _first_neighbours(points: Tensor) -> Tensor:
+    """Each point's nearest other point, by cosine."""
     points = unit_length(points)
     nearest = []
     for start in range(0, len(points), 512):
         similarities = linear(points[start : start + 512], points)
         similarities.diagonal(start).fill_(-torch.inf)
         nearest.append(best_columns(similarities))
-    neighbours = torch.cat(nearest)
-    return neighbours, 1 - (points * points[neighbours]).sum(1)
+    return torch.cat(nearest)
 
 
 def _link(neighbours: Tensor) -> Tensor:
