@@ -94,9 +94,11 @@ def alive(processes):
     return found
 
 
-def wait_until(condition, seconds=180):
+def wait_until(condition, process=None, seconds=180):
+    """Poll for `condition`, for as long as `process` runs."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
+        assert process is None or process.poll() is None, process.log.read_text()
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
     return value

@@ -1,5 +1,6 @@
 """Turn a job's outcome into tables, a message and an exit status."""
 
+import signal
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ FAILED, STOPPED_AT_TIME_LIMIT, INTERRUPTED = 1, 3, 130
 
 def report_outcome(job: Callable[[], Any]) -> None:
     results, status, message = None, 0, ""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as `ray job stop` sends: end as on Ctrl-C
     try:
         results = job()
     except IncompleteJobError as error:

@@ -65,7 +65,8 @@ def _accuracy_table(title: str, lines: dict[str, dict[str, Row]], job: str, pair
         body.append([Entry(name), *(entries if line else [Entry("skipped")] * len(strategies))])
     complete = [line for line in lines.values() if strategies and all(each in line for each in strategies)]
     if job == "run" and len(complete) > 1:
-        means = (_mean([line[each] for line in complete], paired) for each in strategies)
+        most = max(row.episodes for row in rows)
+        means = (_mean([line[each] for line in complete], paired, most) for each in strategies)
         body.append(_entries(f"mean of {len(complete)}", *means))
     starred = any(entry.text.endswith("*") for line in body for entry in line[1:])
     return Table(
@@ -84,8 +85,8 @@ def _entry(row: Row, paired: bool, most_episodes: int) -> Entry:
     return Entry(text + "*" * (row.episodes < most_episodes), tone)
 
 
-def _mean(rows: list[Row], paired: bool) -> str:
-    star = "*" * (len({row.episodes for row in rows}) > 1)
+def _mean(rows: list[Row], paired: bool, most_episodes: int) -> str:
+    star = "*" * any(row.episodes < most_episodes for row in rows)
     if paired:
         return f"{fmean(row.difference or 0 for row in rows):+.1f}{star}"
     return f"{fmean(row.accuracy for row in rows):.1f}{star}"

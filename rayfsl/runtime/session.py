@@ -3,9 +3,11 @@
 import logging
 import os
 import secrets
+import signal
 import socket
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, MutableMapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -14,13 +16,12 @@ from typing import Any
 import psutil
 import ray
 from ray._private import ray_constants
-from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 
 from rayfsl.errors import RayfslError, describe
 
 OBJECT_STORE_BYTES = 512 << 20  # features travel through the cache, so Ray carries little
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
-QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
 @contextmanager
@@ -52,7 +53,7 @@ def _join(address: str) -> None:
         if address != "auto":  # Ray would retry a dead address for many minutes
             host, _, port = address.rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        ray.init(address=address, **QUIET)
+        _init(address=address)
     except (OSError, ValueError, OverflowError, RuntimeError, ray.exceptions.RayError) as error:
         raise RayfslError(
             f"Cannot join a Ray cluster at {address}. Check the HOST:PORT, that the head is up, and RAY_AUTH_TOKEN. "
@@ -66,12 +67,11 @@ def _embedded() -> Iterator[Path]:
     with loopback_only() as (folder, hidden_home):
         try:
             with hidden_home:
-                ray.init(
+                _init(
                     address="local",
                     include_dashboard=False,
                     object_store_memory=OBJECT_STORE_BYTES,
                     runtime_env=workers_home,
-                    **QUIET,
                 )
             yield folder
         finally:
@@ -101,17 +101,31 @@ def loopback_only() -> Iterator[tuple[Path, AbstractContextManager[None]]]:
             "GLOO_SOCKET_IFNAME": LOOPBACK,
             "NCCL_SOCKET_IFNAME": LOOPBACK,
         }
+        stack.callback(_reread_environment)
         stack.enter_context(_overridden(os.environ, environment))
-        # Ray read two of those when it was imported.
+        _reread_environment()
+        # Ray's Python side read two of those when it was imported.
         constants = {"ENABLE_RAY_CLUSTER": False, "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
         stack.enter_context(_overridden(vars(ray_constants), constants))
-        AuthenticationTokenLoader.instance().reset_cache()
-        stack.callback(AuthenticationTokenLoader.instance().reset_cache)
         stack.callback(_end_processes, folder)
 
         # The head asks cloud metadata services what it runs on, unless this file is in its home folder.
         (folder / "ray_bootstrap_config.yaml").write_text("{}")
         yield folder, _overridden(os.environ, {"HOME": str(folder)})
+
+
+def _reread_environment() -> None:
+    """Ray's native side keeps the authentication mode and the token that it first saw."""
+    Config.initialize("")
+    AuthenticationTokenLoader.instance().reset_cache()
+
+
+def _init(**options: Any) -> None:
+    """Start Ray quietly, and keep the program's own handling of SIGTERM, which Ray replaces with a stack dump."""
+    handler = signal.getsignal(signal.SIGTERM)
+    ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)
 
 
 def _end_processes(folder: Path) -> None:

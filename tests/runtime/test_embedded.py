@@ -65,7 +65,7 @@ def test_one_worker_writes_the_same_results_to_s3(large, tmp_path, s3_prefix):
 
 def test_two_workers_give_the_same_results_though_one_is_killed(large, tmp_path):
     with start(large, tmp_path, workers=2) as process:
-        wait_until(lambda: shards(tmp_path) and len(actors(process)) == 2)
+        wait_until(lambda: shards(tmp_path) and len(actors(process)) == 2, process)
         actors(process)[0].kill()
         assert "A worker was lost" in finished(process)
     assert_same_results(tmp_path / "out", large[1])
@@ -75,10 +75,10 @@ def test_two_workers_give_the_same_results_though_one_is_killed(large, tmp_path)
 
 def test_a_killed_driver_redoes_only_unfinished_shards(large, tmp_path):
     with start(large, tmp_path) as process:
-        wait_until(lambda: len(shards(tmp_path)) >= 3)
+        wait_until(lambda: len(shards(tmp_path)) >= 3, process)
         children = descendants(process)
         process.kill()
-        wait_until(lambda: not alive(children), 90)
+        wait_until(lambda: not alive(children), seconds=90)
     kept = shards(tmp_path)
     with start(large, tmp_path) as process:
         finished(process)
@@ -96,7 +96,7 @@ def is_loopback(address):
 def test_ray_stays_on_loopback_with_a_token_and_ctrl_c_ends_it(large, tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
     with start(large, tmp_path) as process:
-        wait_until(lambda: shards(tmp_path))
+        wait_until(lambda: shards(tmp_path), process)
         children = descendants(process)
         sockets = [each for child in alive(children) for each in child.net_connections("inet")]
         (server,) = (child for child in children if child.name() == "gcs_server")
@@ -107,7 +107,7 @@ def test_ray_stays_on_loopback_with_a_token_and_ctrl_c_ends_it(large, tmp_path, 
         assert os.listdir(environment["HOME"]).count("ray_bootstrap_config.yaml") == 1  # noqa: PTH208
         os.killpg(process.pid, signal.SIGINT)
         log = finished(process, 130)
-        wait_until(lambda: not alive(children), 5)
+        wait_until(lambda: not alive(children), seconds=5)
     assert "Interrupted" in log and "Traceback" not in log
 
 
@@ -116,7 +116,7 @@ def test_ctrl_c_while_ray_starts_leaves_no_process(large, tmp_path):
         children = wait_until(lambda: len(found := descendants(process)) >= 3 and found)
         os.killpg(process.pid, signal.SIGINT)
         finished(process, 130)
-        wait_until(lambda: not alive(children), 5)
+        wait_until(lambda: not alive(children), seconds=5)
 
 
 def test_a_request_that_can_never_be_scheduled_fails_at_once(large, tmp_path):
