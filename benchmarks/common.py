@@ -33,7 +33,11 @@ def embedded(images, backbone):
     """Features and taps [images, all widths] of a folder or an index, with the index and the widths."""
     images = read_class_folders(str(images)).images if isinstance(images, Path) else images
     features = feature_cache(backbone)
-    return features.table(Worker(CPU, torch.get_num_threads()), images, taps=True), images, features.backbone.widths
+    return (
+        features.table(Worker(CPU, torch.get_num_threads()), images, parts=["final", "taps"]),
+        images,
+        features.backbone.widths,
+    )
 
 
 def race(contenders, rounds=3):

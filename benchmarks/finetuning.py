@@ -33,7 +33,7 @@ def support(data, backbone_name, ways, image_size=112):
     features = feature_cache(backbone_name, image_size)
     images = read_class_folders(str(data / "omniglot")).images.with_rotations()
     rows = np.cumsum(images.class_sizes)[:ways] - 1
-    pixels = torch.from_numpy(decode_all(images.take(rows), features.backbone.preprocessing, 1))
+    pixels = torch.from_numpy(decode_all(images.take(rows), features.backbone.preprocessing, 1).pixels)
     return load_backbone(features.store, features.backbone, CPU, frozen=False), pixels
 
 

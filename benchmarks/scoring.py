@@ -17,7 +17,7 @@ from rayfsl.config.methods import StrategySettings
 from rayfsl.data.episodes import Cell, sample_episodes
 from rayfsl.data.folders import read_class_folders
 from rayfsl.engine.scoring import predict
-from rayfsl.methods.strategies import USES_TAPS, build_strategy
+from rayfsl.methods.strategies import build_strategy
 
 RESNET_WIDTHS = (512, 64, 64, 128, 256, 512)
 
@@ -80,7 +80,7 @@ def many_ways(data):
 
 def peak_gigabytes(name):
     """No shared dataset has 15,000 classes, so the features are random ones of ResNet-18's widths."""
-    widths = RESNET_WIDTHS if name in USES_TAPS else RESNET_WIDTHS[:1]
+    widths = RESNET_WIDTHS if name == "auto" else RESNET_WIDTHS[:1]
     strategy = build_strategy(name, StrategySettings(), None, widths)
     table = torch.empty(15_000 * 20, sum(widths))
     for shard in table.split(500):  # mapped a shard at a time, as a worker does

@@ -65,4 +65,6 @@ if __name__ == "__main__":
     )
     show("cold run", baseline / seconds["cold"], at_least=30, details=details)
     details = f"{seconds['cached']:.1f} s, {results['cached']['execution']['computed_tasks']} tasks computed"
-    show("cached run, of the cold time", 100 * seconds["cached"] / seconds["cold"], at_most=5, unit="%", details=details)
+    show(
+        "cached run, of the cold time", 100 * seconds["cached"] / seconds["cold"], at_most=5, unit="%", details=details
+    )

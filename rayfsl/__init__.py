@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from rayfsl.errors import IncompleteJobError, RayfslError
 
 if TYPE_CHECKING:
-    from rayfsl.api import demo, manyway, run
+    from rayfsl.api import chain, compare, demo, manyway, metatrain, pretrain, run
 
-__all__ = ["IncompleteJobError", "RayfslError", "demo", "manyway", "run"]
+__all__ = ["IncompleteJobError", "RayfslError", "chain", "compare", "demo", "manyway", "metatrain", "pretrain", "run"]
 
 
 def __getattr__(name: str) -> Any:

@@ -4,13 +4,19 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from rayfsl.config.chain import ChainConfig
+from rayfsl.config.compare import CompareConfig
 from rayfsl.config.loading import ConfigFile, load_config
 from rayfsl.config.manyway import ManywayConfig
 from rayfsl.config.run import RunConfig
+from rayfsl.config.training import MetatrainConfig, PretrainConfig
 
 if TYPE_CHECKING:
+    from rayfsl.report.closing import Outcome
+    from rayfsl.report.comparison import Comparison
     from rayfsl.report.results import Results
     from rayfsl.report.terminal import Reporter
+    from rayfsl.report.training import TrainingResults
 
 PathLike = str | os.PathLike[str]
 Targets = PathLike | Sequence[PathLike] | None
@@ -40,11 +46,49 @@ def manyway(
     return manyway_job(resolved, _reporter(quiet))
 
 
+def pretrain(
+    data: PathLike | None = None, *, config: ConfigFile | None = None, quiet: bool = False, **settings: Any
+) -> "TrainingResults":
+    """Train a backbone in batches. Its `out` is a `backbone` for every job. Takes its settings as `run` does."""
+    return _train(load_config(PretrainConfig, config, settings | {"data": data}), quiet)
+
+
+def metatrain(
+    data: PathLike | None = None, *, config: ConfigFile | None = None, quiet: bool = False, **settings: Any
+) -> "TrainingResults":
+    """Train a backbone on episodes, and keep the epoch that validates best. Takes its settings as `run` does."""
+    return _train(load_config(MetatrainConfig, config, settings | {"data": data}), quiet)
+
+
+def compare(
+    runs: Sequence[PathLike] | None = None, *, config: ConfigFile | None = None, **settings: Any
+) -> "Comparison":
+    """Set the results in several `out` folders side by side. With an `out` of its own, write a report there."""
+    resolved = load_config(CompareConfig, config, settings | {"runs": runs})
+    from rayfsl.pipelines.compare import compare_job
+
+    return compare_job(resolved)
+
+
+def chain(config: ConfigFile | None = None, *, quiet: bool = False, **settings: Any) -> dict[str, "Outcome"]:
+    """Run a recipe's stages in order, once all are found valid. Returns what each gave, by name."""
+    stages = load_config(ChainConfig, config, settings).stage_configs()
+    from rayfsl.pipelines.chain import chain_job
+
+    return chain_job(stages, _reporter(quiet))
+
+
 def demo(out: PathLike = "out/demo", *, quiet: bool = False) -> "Results":
     """Run the main job on small drawn datasets, which are written to `out/images`."""
     from rayfsl.pipelines.demo import demo_job
 
     return demo_job(os.path.expanduser(out), _reporter(quiet))  # noqa: PTH111 (Path would mangle s3://)
+
+
+def _train(config: PretrainConfig | MetatrainConfig, quiet: bool) -> "TrainingResults":
+    from rayfsl.pipelines.training import training_job
+
+    return training_job(config, _reporter(quiet))
 
 
 def _reporter(quiet: bool) -> "Reporter":

@@ -1,5 +1,6 @@
 """Errors whose message is for the user: the command line prints them without a traceback."""
 
+from collections.abc import Iterable
 from typing import Any
 
 
@@ -26,3 +27,8 @@ class IncompleteJobError(RayfslError):
 def describe(error: BaseException) -> str:
     """One message for any error: ours speak for themselves, others need their type."""
     return str(error) if isinstance(error, RayfslError) else f"{type(error).__name__}: {error}"
+
+
+def some_of(names: Iterable[str], shown: int = 3) -> str:
+    names = list(names)
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")

@@ -7,12 +7,14 @@ import time
 from contextlib import contextmanager, suppress
 
 import psutil
+import safetensors.torch
 import timm
 import torch
 
 from rayfsl.data.decode import Preprocessing
 from rayfsl.models.backbone import Backbone
 from rayfsl.models.spec import BackboneSpec
+from rayfsl.store import open_store
 
 
 def preprocessing(size=32, **changes):
@@ -102,3 +104,7 @@ def wait_until(condition, process=None, seconds=180):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
     return value
+
+
+def weights_of(out, name="backbone"):
+    return safetensors.torch.load(open_store(str(out)).read(f"{name}.safetensors"))

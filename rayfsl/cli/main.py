@@ -1,15 +1,12 @@
 """The `rayfsl` command."""
 
-from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import rayfsl
-from rayfsl.cli import options
-from rayfsl.cli.options import EPISODES, TUNING, WHERE, flag
-from rayfsl.cli.printing import report_outcome
-from rayfsl.errors import RayfslError
+from rayfsl.cli import evaluation, options, training
+from rayfsl.cli.calling import call
 
 app = typer.Typer(
     help="Few-shot image classification across domains and thousands of classes, on Ray.",
@@ -18,119 +15,37 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-# Flags that stand for a key inside a section.
-SECTION_KEYS = {
-    "routing": "routing.rule",
-    "finetune_episodes": "finetune.episodes",
-    "finetune_steps": "finetune.steps",
-    "steps": "finetune.steps",
-    "learning_rate": "finetune.learning_rate",
-    "last_blocks": "finetune.last_blocks",
-    "zscore": "finetune.zscore",
-}
 
-
-@app.command()
 def demo(out: Annotated[str, typer.Option(help="Folder for the images and the results.")] = "out/demo") -> None:
     """Run the main job on small drawn datasets. Only the backbone is downloaded."""
-    report_outcome(lambda: rayfsl.demo(out))
+    call(rayfsl.demo, locals())
 
 
-@app.command()
-def run(
-    targets: options.Targets = None,
+def compare(
+    runs: Annotated[
+        list[str] | None, typer.Argument(help="The --out of each run, as PATH or NAME=PATH.", show_default=False)
+    ] = None,
     out: options.Out = None,
     config: options.Config = None,
+) -> None:
+    """Set finished runs side by side, paired with the first where their episodes agree."""
+    call(rayfsl.compare, locals())
+
+
+def chain(
+    config: options.Config = None,
+    out: options.Out = None,
     set_keys: options.Set = None,
     quiet: options.Quiet = False,
-    source: options.Source = None,
     data_root: options.DataRoot = None,
-    class_depth: options.ClassDepth = None,
-    max_unreadable: options.MaxUnreadable = None,
-    backbone: options.Backbone = None,
-    architecture: options.Architecture = None,
-    image_size: options.ImageSize = None,
-    framing: options.Framing = None,
-    strategies: Annotated[
-        str | None,
-        flag(EPISODES, "Of lr, near, far, dcs, auto, protonet, simpleshot, cim, baseline.", "the first five", "LIST"),
-    ] = None,
-    routing: Annotated[str | None, flag(EPISODES, "How dcs sets its thresholds.", "fixed", "fixed|midpoint")] = None,
-    ways: Annotated[str | None, flag(EPISODES, "Classes in an episode.", "5", "LIST")] = None,
-    shots: options.Shots = None,
-    queries: options.Queries = None,
-    episodes: Annotated[int | None, flag(EPISODES, "For each target, ways and shots.", "600")] = None,
-    seed: options.Seed = None,
-    finetune_episodes: Annotated[
-        int | None, flag(TUNING, "Episodes that dcs fine-tunes on a hard target; 0 whitens.", "10; 100 on GPUs")
-    ] = None,
-    finetune_steps: Annotated[int | None, flag(TUNING, "Steps in each of them.", "10")] = None,
-    chunk_size: options.ChunkSize = None,
     cache: options.Cache = None,
     workers: options.Workers = None,
     device: options.Device = None,
     address: options.Address = None,
 ) -> None:
-    """Measure how far and how hard each target is, and compare strategies on it."""
-    _call(rayfsl.run, locals())
+    """Run a recipe's stages in order, such as training, evaluation and comparison."""
+    call(rayfsl.chain, locals())
 
 
-@app.command()
-def manyway(
-    targets: options.Targets = None,
-    out: options.Out = None,
-    config: options.Config = None,
-    set_keys: options.Set = None,
-    quiet: options.Quiet = False,
-    source: options.Source = None,
-    data_root: options.DataRoot = None,
-    class_depth: options.ClassDepth = None,
-    max_unreadable: options.MaxUnreadable = None,
-    rotations: Annotated[bool | None, flag(options.DATA, "Add each class's three quarter turns as classes.")] = None,
-    backbone: options.Backbone = None,
-    architecture: options.Architecture = None,
-    image_size: options.ImageSize = None,
-    framing: options.Framing = None,
-    methods: Annotated[
-        str | None,
-        flag(
-            EPISODES,
-            "Of protonet, simpleshot, lr, auto, baseline, pmf, sha-cpcc, sha-triplet. "
-            "pmf+auto puts auto on the tuned backbone; METHOD=CHECKPOINT gives one its own.",
-            "simpleshot,sha-cpcc,auto",
-            "LIST",
-        ),
-    ] = None,
-    ways: Annotated[str | None, flag(EPISODES, "Classes in an episode, or all.", "5,160,1280", "LIST")] = None,
-    shots: options.Shots = None,
-    queries: options.Queries = None,
-    episodes: Annotated[int | None, flag(EPISODES, "For each ways and shots.", "600; 80 from 160 ways")] = None,
-    seed: options.Seed = None,
-    steps: Annotated[int | None, flag(TUNING, "Steps in each episode.", "50")] = None,
-    learning_rate: Annotated[float | None, flag(TUNING, "Of every method that fine-tunes.", "1e-6")] = None,
-    last_blocks: Annotated[int | None, flag(TUNING, "Train only the last blocks.", "all", "K")] = None,
-    zscore: Annotated[bool | None, flag(TUNING, "SHA's Z-score normalisation.", "on")] = None,
-    chunk_size: options.ChunkSize = None,
-    cache: options.Cache = None,
-    workers: options.Workers = None,
-    group_size: Annotated[int | None, flag(WHERE, "Workers that share a large episode.", "all, up to 8")] = None,
-    max_hours: Annotated[float | None, flag(WHERE, "Start no more work after this; run again to resume.")] = None,
-    device: options.Device = None,
-    address: options.Address = None,
-) -> None:
-    """Classify among up to thousands of classes, with frozen or fine-tuned backbones."""
-    _call(rayfsl.manyway, locals())
-
-
-def _call(job: Callable[..., Any], flags: dict[str, Any]) -> None:
-    def with_settings() -> Any:
-        assignments = flags.pop("set_keys") or ()
-        settings = {SECTION_KEYS.get(name, name): value for name, value in flags.items() if value not in (None, [])}
-        for assignment in assignments:
-            key, separator, value = assignment.partition("=")
-            if not separator:
-                raise RayfslError(f"--set takes KEY=VALUE, such as near.components=64, not {assignment!r}.")
-            settings[key] = value
-        return job(**settings)
-
-    report_outcome(with_settings)
+for command in (demo, evaluation.run, evaluation.manyway, training.pretrain, training.metatrain, compare, chain):
+    app.command()(command)

@@ -31,9 +31,11 @@ ClassDepth = Annotated[
 MaxUnreadable = Annotated[float | None, flag(DATA, "Share of images that may be left out as unreadable.", "0.01")]
 
 Backbone = Annotated[str | None, flag(MODEL, "A timm model or a checkpoint.", "resnet18.a1_in1k", "NAME|PATH")]
-Architecture = Annotated[str | None, flag(MODEL, "The timm model that a bare state dict belongs to.", metavar="NAME")]
+Architecture = Annotated[str | None, flag(MODEL, "The model that a bare state dict belongs to.", metavar="NAME")]
 ImageSize = Annotated[int | None, flag(MODEL, "Side of the square input.", "the backbone's", "PX")]
-Framing = Annotated[str | None, flag(MODEL, "Crop the centre, or squeeze the whole frame.", "crop", "crop|whole")]
+Framing = Annotated[
+    str | None, flag(MODEL, "Crop the centre, or squeeze the whole frame.", "the backbone's", "crop|whole")
+]
 
 Shots = Annotated[str | None, flag(EPISODES, "Labelled images per class.", "1,5", "LIST")]
 Queries = Annotated[int | None, flag(EPISODES, "Scored images per class.", "15")]

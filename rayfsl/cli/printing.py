@@ -29,9 +29,9 @@ def report_outcome(job: Callable[[], Any]) -> None:
     except KeyboardInterrupt:
         status, message = INTERRUPTED, "Interrupted. Run the same command again to go on from here."
     if results:
-        from rayfsl.report.terminal import print_results
+        from rayfsl.report.closing import print_outcome
 
-        print_results(results)
+        print_outcome(results)
     if status:
         Console(stderr=True).print(plain(message, "red"), soft_wrap=True)
         raise typer.Exit(status)

@@ -1,53 +1,58 @@
-"""Settings that `run` and `manyway` share."""
+"""Settings that several jobs share."""
 
 import os
+from abc import abstractmethod
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
-from rayfsl.config.base import Several
+from rayfsl.config.base import Settings, Several
 from rayfsl.config.locations import Dataset, Location, is_s3, parse_dataset, resolve_location
 from rayfsl.config.methods import SampleSettings, StrategySettings
 
 BackboneName = Annotated[str, BeforeValidator(lambda name: str(name) if isinstance(name, Path) else name)]
 Framing = Literal["crop", "whole"]
+Device = Literal["auto", "cpu", "cuda"]
 
 
-class JobConfig(StrategySettings):
-    targets: tuple[Dataset, ...] = Field(min_length=1)
-    source: Dataset | None = None
+class JobConfig(Settings):
+    """A job that puts datasets through a backbone, on workers."""
+
+    dataset_keys: ClassVar[tuple[str, ...]]
+
     data_root: Location | None = None  # relative dataset paths are taken under it
     class_depth: dict[str, PositiveInt] = {}  # by dataset name; "*" stands for every other dataset
     max_unreadable: float = Field(0.01, ge=0, le=1)  # share of a dataset's images that may be left out
-    sample: SampleSettings = SampleSettings()
 
     backbone: BackboneName = Field("resnet18.a1_in1k", min_length=1)
-    architecture: str | None = None  # the timm architecture of a bare state dict
+    architecture: str | None = None  # of a bare state dict
     image_size: int | None = Field(None, ge=16, le=2048)
-    framing: Framing = "crop"
-
-    shots: Several[PositiveInt] = (1, 5)
-    queries: PositiveInt = 15
+    framing: Framing | None = None  # None: the backbone's own
     seed: int = Field(0, ge=0, lt=2**63)
 
     out: Location
-    cache: Location | None = None
     address: str | None = None
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: Device = "auto"
     workers: NonNegativeInt | None = None  # None: one per GPU, or per core; 0: this process, without Ray
-    chunk_size: PositiveInt = 128  # images whose activations a fine-tuning worker holds at once
+    chunk_size: PositiveInt = 128  # images of an episode whose activations a worker holds at once
+
+    @property
+    @abstractmethod
+    def datasets(self) -> tuple[Dataset, ...]:
+        """Each under a name of its own."""
 
     @model_validator(mode="before")
     @classmethod
     def _expand_short_forms(cls, values: dict[str, Any]) -> dict[str, Any]:
         values = dict(values)
         root = resolve_location(values["data_root"]) if values.get("data_root") else None
-        if (targets := values.get("targets")) is not None:
-            targets = targets if isinstance(targets, list | tuple) else [targets]
-            values["targets"] = [parse_dataset(target, root) for target in targets]
-        if values.get("source") is not None:
-            values["source"] = parse_dataset(values["source"], root)
+        for key in cls.dataset_keys:
+            if (given := values.get(key)) is not None and key == "targets":
+                given = given if isinstance(given, list | tuple) else [given]
+                values[key] = [parse_dataset(each, root) for each in given]
+            elif given is not None:
+                values[key] = parse_dataset(given, root)
         if not isinstance(depths := values.get("class_depth", {}), dict):
             parts = [str(depth).rpartition("=") for depth in (depths if isinstance(depths, list) else [depths])]
             values["class_depth"] = {name or "*": depth for name, _, depth in parts}
@@ -56,9 +61,8 @@ class JobConfig(StrategySettings):
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         locations: dict[str, str] = {}
-        for position, dataset in enumerate(self.datasets):
-            is_source_again = position == len(self.targets) and dataset in self.targets
-            if dataset.name in locations and not is_source_again:
+        for dataset in self.datasets:
+            if dataset.name in locations:
                 raise ValueError(
                     f"Two datasets are named {dataset.name!r}: {locations[dataset.name]} and {dataset.location}. "
                     "Name them apart with NAME=PATH"
@@ -71,13 +75,24 @@ class JobConfig(StrategySettings):
         return self
 
     @property
-    def datasets(self) -> tuple[Dataset, ...]:
-        return (*self.targets, self.source) if self.source else self.targets
-
-    @property
     def cluster_address(self) -> str | None:
         """`ray job submit` gives its jobs the address in the environment."""
         return None if self.workers == 0 else self.address or os.environ.get("RAY_ADDRESS") or None
+
+
+class EvaluationConfig(JobConfig, StrategySettings):
+    dataset_keys = ("targets", "source")
+
+    targets: tuple[Dataset, ...] = Field(min_length=1)
+    source: Dataset | None = None
+    sample: SampleSettings = SampleSettings()
+    shots: Several[PositiveInt] = (1, 5)
+    queries: PositiveInt = 15
+    cache: Location | None = None
+
+    @property
+    def datasets(self) -> tuple[Dataset, ...]:
+        return (*self.targets, self.source) if self.source and self.source not in self.targets else self.targets
 
     @property
     def cache_location(self) -> str:

@@ -31,11 +31,11 @@ def read_yaml(file: ConfigFile) -> dict[str, Any]:
     return values or {}
 
 
-def load_config(kind: type[Config], file: ConfigFile | None, overrides: Mapping[str, Any]) -> Config:
+def load_config(kind: type[Config], file: ConfigFile | None, *overrides: Mapping[str, Any]) -> Config:
     """Overrides win over the file. A key may be dotted (`near.components`), and None means "not given"."""
     values: dict[str, Any] = {}
-    _merge(values, read_yaml(file) if file else {})
-    _merge(values, overrides)
+    for layer in (read_yaml(file) if file else {}, *overrides):
+        _merge(values, layer)
     try:
         return kind.model_validate(values)
     except ValidationError as error:
@@ -50,7 +50,7 @@ def _merge(values: dict[str, Any], overrides: Mapping[str, Any], dotted: bool = 
         if isinstance(value, Mapping):
             if not isinstance(values.get(key), dict):
                 values[key] = {}
-            _merge(values[key], value, dotted=False)
+            _merge(values[key], value, dotted=key != "class_depth")  # whose keys are the names of datasets
         elif value is not None:
             values[key] = value
 

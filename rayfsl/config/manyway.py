@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_serializer, model_validator
 
 from rayfsl.config.base import Settings, Several
-from rayfsl.config.job import BackboneName, JobConfig
+from rayfsl.config.job import BackboneName, EvaluationConfig
 from rayfsl.config.methods import FinetuneSettings
 
 FROZEN_METHODS = ("protonet", "simpleshot", "lr", "auto")
@@ -52,7 +52,7 @@ def _ways(value: Any) -> Any:
     return value if value == "all" else int(value)
 
 
-class ManywayConfig(JobConfig):
+class ManywayConfig(EvaluationConfig):
     job: Literal["manyway"] = "manyway"
     methods: Several[Method] = Field(("simpleshot", "sha-cpcc", "auto"), validate_default=True)
     ways: Several[Annotated[int | Literal["all"], BeforeValidator(_ways)]] = (5, 160, 1280)

@@ -39,11 +39,16 @@ class UnreadableImageError(RayfslError):
 class PixelBatch:
     rows: np.ndarray  # [n] rows of the index that were decoded
     pixels: np.ndarray  # [n, size, size, 3] uint8
+    sides: np.ndarray  # [n, 2] width and height, before they were framed
     unreadable: dict[int, str]  # the reason, by row
 
 
 def decode_image(content: bytes, preprocessing: Preprocessing) -> np.ndarray:
     """Upright RGB pixels, [size, size, 3] uint8."""
+    return _decode(content, preprocessing)[0]
+
+
+def _decode(content: bytes, preprocessing: Preprocessing) -> tuple[np.ndarray, tuple[int, int]]:
     size, whole = preprocessing.size, preprocessing.framing == "whole"
     crop_share = 1 if whole else min(preprocessing.crop_share, 1)
     try:
@@ -61,7 +66,8 @@ def decode_image(content: bytes, preprocessing: Preprocessing) -> np.ndarray:
     width, height = image.size if whole else (min(image.size) * crop_share,) * 2
     left, top = (image.width - width) / 2, (image.height - height) / 2
     resampling = Image.Resampling[preprocessing.interpolation.upper()]
-    return np.asarray(image.resize((size, size), resampling, (left, top, left + width, top + height)).convert("RGB"))
+    framed = image.resize((size, size), resampling, (left, top, left + width, top + height))
+    return np.asarray(framed.convert("RGB")), image.size
 
 
 def _to_eight_bit_opaque(image: Image.Image) -> Image.Image:
@@ -87,17 +93,21 @@ def decode_batches(
     threads = max(threads, S3_THREADS) if is_s3(images.location) else threads
 
     def decode_batch(start: int) -> PixelBatch:
-        rows, pixels, unreadable = [], [], {}
+        rows, pixels, sides, unreadable = [], [], [], {}
         for row, path in enumerate(images.paths[start : start + batch_size].to_pylist(), start):
             try:
-                pixels.append(np.rot90(decode_image(store.read(path), preprocessing), int(images.turns[row])))
+                square, original = _decode(store.read(path), preprocessing)
+                pixels.append(np.rot90(square, int(images.turns[row])))
+                sides.append(original)
                 rows.append(row)
             except UnreadableImageError as error:
                 unreadable[row] = str(error)
             except MissingFileError as error:
                 raise RayfslError(f"{error} It is a broken link, was moved, or is not on every worker.") from error
         shape = (len(rows), preprocessing.size, preprocessing.size, 3)
-        return PixelBatch(np.array(rows, np.int64), np.array(pixels, np.uint8).reshape(shape), unreadable)
+        return PixelBatch(
+            np.array(rows, np.int64), np.array(pixels, np.uint8).reshape(shape), np.reshape(sides, (-1, 2)), unreadable
+        )
 
     with ThreadPoolExecutor(threads) as pool:
         ahead: deque = deque()
@@ -109,11 +119,12 @@ def decode_batches(
             yield ahead.popleft().result()
 
 
-def decode_all(images: ImageIndex, preprocessing: Preprocessing, threads: int) -> np.ndarray:
-    """Pixels of images that are known to be readable, [n, size, size, 3] uint8."""
+def decode_all(images: ImageIndex, preprocessing: Preprocessing, threads: int) -> PixelBatch:
+    """Images that are known to be readable, as one batch."""
     pixels = np.empty((len(images), preprocessing.size, preprocessing.size, 3), np.uint8)
+    sides = np.empty((len(images), 2))
     for batch in decode_batches(images, preprocessing, 16, threads):
         for row, reason in batch.unreadable.items():
             raise RayfslError(f"{images.paths[row]} changed during the job: {reason}. Run the command again.")
-        pixels[batch.rows] = batch.pixels
-    return pixels
+        pixels[batch.rows], sides[batch.rows] = batch.pixels, batch.sides
+    return PixelBatch(np.arange(len(images)), pixels, sides, {})

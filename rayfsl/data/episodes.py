@@ -55,6 +55,21 @@ def eligible_classes(class_sizes: np.ndarray, shots: int, queries: int) -> np.nd
     return np.flatnonzero(class_sizes >= shots + queries)
 
 
+def too_few_classes(class_sizes: np.ndarray, cell: Cell) -> str | None:
+    """Why the cell cannot be drawn, or None when it can."""
+    if (eligible := len(eligible_classes(class_sizes, cell.shots, cell.queries))) >= cell.ways:
+        return None
+    return (
+        f"{cell.ways:,} classes need {cell.shots + cell.queries} images each ({cell.shots} shots and {cell.queries} "
+        f"queries), but {eligible:,} of {len(class_sizes):,} have as many. Lower --ways, --shots or --queries."
+    )
+
+
+def require_classes(purpose: str, class_sizes: np.ndarray, cell: Cell) -> None:
+    if reason := too_few_classes(class_sizes, cell):
+        raise RayfslError(f"{purpose} episodes cannot be drawn. {reason}")
+
+
 def sample_episodes(class_sizes: np.ndarray, cell: Cell, count: int, seed: int) -> Episodes:
     """Draw classes uniformly among those large enough, then distinct images of each."""
     eligible = eligible_classes(class_sizes, cell.shots, cell.queries)

@@ -1,6 +1,7 @@
 """The one image index that every reader yields."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +33,12 @@ class ImageIndex:
         return replace(
             self, paths=self.paths.take(rows), labels=self.labels[rows], ids=self.ids[rows], turns=self.turns[rows]
         )
+
+    def of_classes(self, is_kept: np.ndarray) -> "ImageIndex":
+        """Only those classes, numbered anew."""
+        kept = self.take(np.flatnonzero(is_kept[self.labels]))
+        labels = (np.cumsum(is_kept, dtype=np.int32) - 1)[kept.labels]
+        return replace(kept, class_names=tuple(compress(self.class_names, is_kept)), labels=labels)
 
     def names(self) -> pa.Array:
         """Each image's path, followed by `#rotate90` or the like when it is turned."""

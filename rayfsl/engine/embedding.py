@@ -20,7 +20,14 @@ BATCH_PIXELS = {"cpu": 32 * 112 * 112, "cuda": 128 * 224 * 224}
 
 
 def load_backbone(cache: Store, staged: StagedBackbone, device: torch.device, frozen: bool) -> Backbone:
-    from rayfsl.models import checkpoints, speedups  # timm takes seconds to import
+    from rayfsl.models import speedups  # timm takes seconds to import
+
+    backbone = read_backbone(cache, staged)
+    return speedups.for_device(speedups.fold_batch_norm(backbone) if frozen else backbone, device)
+
+
+def read_backbone(cache: Store, staged: StagedBackbone) -> Backbone:
+    from rayfsl.models.checkpoints import load_checkpoint
 
     try:
         content = cache.read(staged.path)
@@ -29,8 +36,7 @@ def load_backbone(cache: Store, staged: StagedBackbone, device: torch.device, fr
     if content_key(content) != staged.key:
         cache.delete(staged.path)
         raise RayfslError(f"The cached copy of {staged.name} was damaged, and is now removed. Run the command again.")
-    backbone = checkpoints.load_checkpoint(content, staged.name)
-    return speedups.for_device(speedups.fold_batch_norm(backbone) if frozen else backbone, device)
+    return load_checkpoint(content, staged.name)
 
 
 def mixed_precision(device: torch.device, training: bool = False) -> Any:
@@ -44,13 +50,13 @@ def batch_size(device: torch.device, image_size: int) -> int:
 
 
 @torch.no_grad()
-def embed_pixels(backbone: Backbone, pixels: Tensor) -> Tensor:
-    """uint8 [n, side, side, 3] gives float32 [n, all widths]: the final feature, then the taps."""
+def embed_pixels(backbone: Backbone, pixels: Tensor, with_map: bool = False) -> Tensor:
+    """uint8 [n, side, side, 3] gives float32 [n, all widths]: the final feature, the taps, and any map."""
     images = backbone.normalise(pixels)
     with mixed_precision(images.device):
-        features = torch.cat(backbone.features_and_taps(images), 1)
+        features = torch.cat(backbone.features_and_taps(images, with_map), 1)
     if images.is_cuda and not features.isfinite().all():  # some networks overflow float16
-        features = torch.cat(backbone.features_and_taps(images), 1)
+        features = torch.cat(backbone.features_and_taps(images, with_map), 1)
     if not features.isfinite().all():
         raise RayfslError("The backbone gives NaN or infinite features. If it was fine-tuned, lower the learning rate.")
     return features
@@ -58,6 +64,6 @@ def embed_pixels(backbone: Backbone, pixels: Tensor) -> Tensor:
 
 def embed_images(backbone: Backbone, images: ImageIndex, worker: Worker) -> Iterator[tuple[PixelBatch, Tensor | None]]:
     """Each batch with the features of its readable images, or None when it has none."""
-    preprocessing = backbone.spec.preprocessing
+    preprocessing, with_map = backbone.spec.preprocessing, backbone.spec.frn is not None
     for batch in decode_batches(images, preprocessing, batch_size(worker.device, preprocessing.size), worker.threads):
-        yield batch, embed_pixels(backbone, torch.from_numpy(batch.pixels)) if len(batch.rows) else None
+        yield batch, embed_pixels(backbone, torch.from_numpy(batch.pixels), with_map) if len(batch.rows) else None

@@ -1,10 +1,10 @@
 """Features by image identity, in shards, so that an image passes through a backbone once.
 
-A shard is three artifacts: `.final`, `.taps`, and `.ids`, which is written last and makes the shard visible.
+A shard is the artifacts `.final`, `.taps`, for FRN `.map`, and `.ids`, which is written last and makes it visible.
 Shards are never rewritten. An edited or new image has a new identity, and only it goes into a new shard.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -22,6 +22,7 @@ from rayfsl.store import Store
 from rayfsl.store.artifacts import Artifact, content_key, read_artifact, write_artifact
 
 SHARD_SIZES = {"cpu": 512, "cuda": 4096}
+FINAL = ("final",)
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,14 @@ class FeatureCache:
     def key(self) -> str:
         return content_key(self.backbone.key, self.device_type)
 
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return ("final", "taps", "map") if self.backbone.frn else ("final", "taps")
+
     def catalogue(self, images: ImageIndex) -> Catalogue:
         files = {entry.path for entry in self.store.walk(self._folder(images))}
         shards = sorted(path.removesuffix(".ids") for path in files if path.endswith(".ids"))
-        shards = [shard for shard in shards if {f"{shard}.final", f"{shard}.taps"} <= files]
+        shards = [shard for shard in shards if {f"{shard}.{part}" for part in self.parts} <= files]
         with ThreadPoolExecutor(16) as pool:
             markers = pool.map(lambda shard: read_artifact(self.store, f"{shard}.ids"), shards)
         found = {shard: marker for shard, marker in zip(shards, markers, strict=True) if marker}
@@ -70,22 +75,24 @@ class FeatureCache:
 
     def write_shard(self, worker: Worker, images: ImageIndex) -> Artifact:
         """Embed the images. Returns the shard's marker."""
-        rows, parts = [], [torch.empty(0, sum(self.backbone.widths))]
+        rows, batches, widths = [], [], self.backbone.widths
         unreadable: dict[str, str] = {}
         for batch, features in embed_images(self.frozen_backbone(worker), images, worker):
             unreadable |= {str(images.ids[row]): reason for row, reason in batch.unreadable.items()}
             rows.append(batch.rows)
             if features is not None:
-                parts.append(features.cpu())
-        table, width = torch.cat(parts).numpy(), self.backbone.widths[0]
+                batches.append(features.cpu().numpy())
+        table = np.concatenate(batches or [np.empty((0, 0), np.float32)])
         marker = Artifact({"ids": images.ids[np.concatenate(rows)]}, unreadable)
         shard = f"{self._folder(images)}/{content_key(images.ids, unreadable)}"
-        write_artifact(self.store, f"{shard}.final", Artifact({"features": table[:, :width]}))
-        write_artifact(self.store, f"{shard}.taps", Artifact({"features": table[:, width:]}))
+        for part, columns in zip(self.parts, np.split(table, [widths[0], sum(widths)], axis=1), strict=False):
+            write_artifact(self.store, f"{shard}.{part}", Artifact({"features": columns}))
         write_artifact(self.store, f"{shard}.ids", marker)
         return marker
 
-    def stream(self, worker: Worker, images: ImageIndex, taps: bool = False) -> Iterator[tuple[np.ndarray, Tensor]]:
+    def stream(
+        self, worker: Worker, images: ImageIndex, parts: Sequence[str] = FINAL
+    ) -> Iterator[tuple[np.ndarray, Tensor]]:
         """Rows of `images` with their features, a shard at a time. A damaged or lost shard is embedded again."""
         order = images.ids.argsort()
         sorted_ids, waiting = images.ids[order], np.ones(len(images), bool)
@@ -93,7 +100,7 @@ class FeatureCache:
             for shard, ids in self.catalogue(images).shards.items():
                 rows = order[sorted_ids.searchsorted(ids).clip(max=len(images) - 1)]
                 wanted = (images.ids[rows] == ids) & waiting[rows]
-                if wanted.any() and (features := self._read_shard(shard, taps)) is not None:
+                if wanted.any() and (features := self._read_shard(shard, parts)) is not None:
                     waiting[rows[wanted]] = False
                     yield rows[wanted], torch.from_numpy(features[wanted]).to(worker.device)
             if not waiting.any():
@@ -102,19 +109,21 @@ class FeatureCache:
                 task.run(worker)
         raise RuntimeError(f"The features of {images.paths[int(waiting.argmax())]} cannot be cached.")
 
-    def table(self, worker: Worker, images: ImageIndex, map: FeatureMap = unchanged, taps: bool = False) -> Tensor:
+    def table(
+        self, worker: Worker, images: ImageIndex, map: FeatureMap = unchanged, parts: Sequence[str] = FINAL
+    ) -> Tensor:
         """Mapped features [images, width]. Each shard is mapped as it arrives, so there is one copy."""
         table = torch.empty(0)
-        for rows, features in self.stream(worker, images, taps):
+        for rows, features in self.stream(worker, images, parts):
             features = map(features)
             table = table if len(table) else features.new_empty(len(images), features.shape[1])
             table[torch.from_numpy(rows)] = features
         return table
 
-    def _read_shard(self, shard: str, taps: bool) -> np.ndarray | None:
-        parts = [read_artifact(self.store, f"{shard}.{kind}") for kind in (("final", "taps") if taps else ("final",))]
-        if all(parts):
-            return np.concatenate([part.arrays["features"] for part in parts if part], axis=1)
+    def _read_shard(self, shard: str, parts: Sequence[str]) -> np.ndarray | None:
+        found = [read_artifact(self.store, f"{shard}.{part}") for part in parts]
+        if all(found):
+            return np.concatenate([each.arrays["features"] for each in found if each], axis=1)
         self.store.delete(f"{shard}.ids")
         return None
 

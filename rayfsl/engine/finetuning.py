@@ -110,7 +110,7 @@ class FinetuneTask(EpisodeTask):
 
     def _pixels(self, worker: Worker, rows: np.ndarray) -> Tensor:
         preprocessing = self.features.backbone.preprocessing
-        return torch.from_numpy(decode_all(self.images.take(rows), preprocessing, worker.threads))
+        return torch.from_numpy(decode_all(self.images.take(rows), preprocessing, worker.threads).pixels)
 
     def _embed(self, worker: Worker, backbone: Backbone, pixels: Tensor) -> Tensor:
         if len(pixels) == 0:

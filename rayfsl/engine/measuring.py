@@ -10,44 +10,60 @@ from rayfsl.engine.feature_task import FeatureTask
 from rayfsl.engine.worker import Worker
 from rayfsl.errors import RayfslError
 from rayfsl.methods import domain, probe
-from rayfsl.methods.moments import Moments, Spectrum
+from rayfsl.methods.moments import WIDE, Moments, Spectrum
 from rayfsl.methods.routing import Measures
 from rayfsl.methods.strategies import SourceProfile
-from rayfsl.store.artifacts import Artifact, read_artifact
+from rayfsl.models.backbone import narrow
+from rayfsl.store.artifacts import Artifact, read_artifact, write_artifact
 
-BANK_SIZE = 20_000  # source features that fusion searches
+BANK_SIZE = 20_000  # source features that fusion searches; fewer of wide ones
+MAX_WIDTH = 16_384  # whose covariance takes 1 GB
 
 
 @dataclass(frozen=True, eq=False)
 class ProfileTask(FeatureTask):
-    """Summarise the source in memory that does not grow with it."""
+    """Summarise the source in memory that does not grow with it. The summary stays in the cache, beside the result."""
 
+    of_positions: bool = False  # of FRN's maps, in place of the final features
     folder = "profiles"
 
     def inputs(self) -> tuple[object, ...]:
-        return (self.images.ids,)
+        return self.images.ids, self.of_positions
 
     def compute(self, worker: Worker) -> Artifact:
-        width = self.features.backbone.widths[0]
-        banked = np.sort(hash_texts(self.images.paths.to_pylist()).argsort()[:BANK_SIZE])
-        moments, bank = Moments(width, worker.device), np.empty((len(banked), width), np.float32)
-        for rows, features in self.features.stream(worker, self.images):
-            moments.add(features)
-            kept = np.isin(rows, banked)
-            bank[banked.searchsorted(rows[kept])] = features.cpu().numpy()[kept]
-        spectrum = moments.spectrum()
-        if spectrum.variances[0] <= 1e-10 * spectrum.mean.square().sum():
-            raise RayfslError("All its images give the same features. A source needs many different images.")
-        return Artifact({name: tensor.cpu().numpy() for name, tensor in vars(spectrum).items()} | {"bank": bank})
+        self._summarise(worker)
+        return Artifact()
 
     def profile(self, worker: Worker) -> SourceProfile:
         def load() -> SourceProfile:
-            arrays = (read_artifact(self.cache, self.path) or self.run(worker)).arrays
+            arrays = (read_artifact(self.cache, f"{self.path}.summary") or self._summarise(worker)).arrays
             tensors = {name: torch.from_numpy(array).to(worker.device) for name, array in arrays.items()}
             bank = tensors.pop("bank")
             return SourceProfile(Spectrum(**tensors), bank)
 
         return worker.keep("source", self.path, load)
+
+    def _summarise(self, worker: Worker) -> Artifact:
+        backbone = self.features.backbone
+        width = backbone.frn.channels if backbone.frn and self.of_positions else backbone.widths[0]
+        if width > MAX_WIDTH:
+            raise RayfslError(
+                f"The backbone's features have {width:,} dimensions, and a covariance may have {MAX_WIDTH:,}. "
+                "Leave out --source, or use a narrower backbone."
+            )
+        bank_size = 0 if self.of_positions else BANK_SIZE * WIDE // max(width, WIDE)
+        banked = np.sort(hash_texts(self.images.paths.to_pylist()).argsort()[:bank_size])
+        moments, bank = Moments(width, worker.device), np.empty((len(banked), width), np.float32)
+        for rows, features in self.features.stream(worker, self.images, ["map" if self.of_positions else "final"]):
+            moments.add(features.reshape(-1, width))
+            if (kept := np.isin(rows, banked)).any():
+                bank[banked.searchsorted(rows[kept])] = features.cpu().numpy()[kept]
+        spectrum = moments.spectrum()
+        if spectrum.variances[0] <= 1e-10 * spectrum.mean.square().sum():
+            raise RayfslError("All its images give the same features. A source needs many different images.")
+        summary = Artifact({name: tensor.cpu().numpy() for name, tensor in vars(spectrum).items()} | {"bank": bank})
+        write_artifact(self.cache, f"{self.path}.summary", summary)
+        return summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,12 +80,16 @@ class MeasureTask(FeatureTask):
             raise RayfslError("Its difficulty needs two classes or more, and two images in one of them.")
         features, labels = self.features.table(worker, self.images), torch.from_numpy(positions).to(worker.device)
         moments = Moments(features.shape[1], worker.device).add(features)
-        spectrum, source_covariance = moments.spectrum(), self.source.profile(worker).spectrum.covariance
+        source_covariance, covariance = self.source.profile(worker).spectrum.covariance, moments.covariance
+        if features.shape[1] > WIDE:  # the probe needs a spectrum, whose cost is the cube of the width
+            features = narrow(features, WIDE)
+            moments = Moments(WIDE, worker.device).add(features)
+        spectrum = moments.spectrum()
         training = probe.training_accuracy(features, labels, spectrum)
         held_out = probe.held_out_accuracy(features, labels, spectrum)
         measures = Measures(
-            domain_distance=domain.domain_distance(source_covariance, moments.covariance),
-            scale_free_distance=domain.scale_free_distance(source_covariance, moments.covariance),
+            domain_distance=domain.domain_distance(source_covariance, covariance),
+            scale_free_distance=domain.scale_free_distance(source_covariance, covariance),
             training_accuracy=100 * training,
             difficulty=domain.difficulty(training, len(present)),
             held_out_accuracy=100 * held_out,

@@ -14,7 +14,7 @@ from rayfsl.engine.meter import metered
 from rayfsl.engine.worker import Worker
 from rayfsl.methods.heads.linear import Head
 from rayfsl.methods.scoring import predict_episodes
-from rayfsl.methods.strategies import USES_TAPS, Strategy, build_strategy, settings_read_by
+from rayfsl.methods.strategies import Strategy, build_strategy, parts_read_by, settings_read_by
 from rayfsl.store.artifacts import Artifact, content_key
 
 
@@ -51,8 +51,9 @@ class ScoreTask(EpisodeTask):
 
     def _prepare(self, worker: Worker) -> tuple[Strategy, Tensor]:
         source = self.source.profile(worker) if self.source else None
-        strategy = build_strategy(self.strategy, self.settings, source, self.features.backbone.widths)
-        return strategy, self.features.table(worker, self.images, strategy.map, taps=self.strategy in USES_TAPS)
+        backbone = self.features.backbone
+        strategy = build_strategy(self.strategy, self.settings, source, backbone.widths, backbone.frn)
+        return strategy, self.features.table(worker, self.images, strategy.map, parts_read_by(self.strategy))
 
 
 def predict(head: Head, table: Tensor, episodes: Episodes) -> np.ndarray:

@@ -6,6 +6,7 @@ that gradient. One all-reduce sums the result (gradient caching, Gao et al. 2021
 the first pass, so a share that fits in one chunk is embedded once.
 """
 
+import sys
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
@@ -20,8 +21,9 @@ Encode = Callable[[slice], Tensor]  # rows of this member's share -> features [r
 
 
 class ShardedGradient:
-    def __init__(self, parameters: Iterable[nn.Parameter], team: Team, chunk_rows: int) -> None:
-        self.team, self.chunk_rows = team, max(1, chunk_rows)
+    def __init__(self, parameters: Iterable[nn.Parameter], team: Team, chunk_rows: int | None) -> None:
+        """Without `chunk_rows` a share is embedded whole and once, so `encode` may talk to the team."""
+        self.team, self.is_divisible, self.chunk_rows = team, chunk_rows is not None, chunk_rows or sys.maxsize
         self.parameters = list(parameters)
         sizes = [parameter.numel() for parameter in self.parameters]
         self._flat = self.parameters[0].new_zeros(sum(sizes))  # every gradient is a view of it
@@ -69,6 +71,8 @@ class ShardedGradient:
             try:
                 return work()
             except torch.OutOfMemoryError as error:
+                if not self.is_divisible:
+                    raise
                 if self.chunk_rows == 1:
                     raise RayfslError(
                         "One image does not fit in the GPU's memory. Lower --image-size, or set --last-blocks."

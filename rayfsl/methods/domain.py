@@ -2,19 +2,25 @@
 
 import math
 
-import torch
 from torch import Tensor
 
 
 def domain_distance(source_covariance: Tensor, target_covariance: Tensor) -> float:
     """Eq. 1 of DCS. It grows with the square of the feature scale."""
-    return float(torch.linalg.matrix_norm(source_covariance - target_covariance)) / math.sqrt(len(source_covariance))
+    difference = source_covariance - target_covariance
+    return math.sqrt(_inner(difference, difference) / len(difference))
 
 
 def scale_free_distance(source_covariance: Tensor, target_covariance: Tensor) -> float:
     """One minus the cosine of the two matrices: 0 for the same shape, 1 for no shared direction."""
-    cosine = torch.cosine_similarity(source_covariance.flatten(), target_covariance.flatten(), dim=0, eps=1e-300)
-    return max(0.0, 1 - float(cosine))
+    norms = math.sqrt(_inner(source_covariance, source_covariance) * _inner(target_covariance, target_covariance))
+    return max(0.0, 1 - _inner(source_covariance, target_covariance) / norms) if norms else 1.0
+
+
+def _inner(left: Tensor, right: Tensor) -> float:
+    """Summed in float64, a few rows at a time."""
+    blocks = zip(left.split(256), right.split(256), strict=True)
+    return float(sum((first.double() * second).sum() for first, second in blocks))
 
 
 def difficulty(accuracy: float, classes: int) -> float:

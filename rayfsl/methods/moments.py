@@ -1,18 +1,23 @@
 """A mean and covariance that accumulate shard by shard, and the principal components that follow from them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from rayfsl.methods.products import linear
+
+WIDE = 2048  # features wider than this, such as DeepBDC's, get float32: half the memory and a quarter of the time
+
 
 class Moments:
-    """Holds one float64 [width, width] matrix, however many rows it has seen."""
+    """Holds one [width, width] matrix, however many rows it has seen."""
 
     def __init__(self, width: int, device: torch.device | None = None) -> None:
         self.count = 0
-        self.mean = torch.zeros(width, dtype=torch.float64, device=device)
-        self._scatter = torch.zeros(width, width, dtype=torch.float64, device=device)
+        self.mean = torch.zeros(width, dtype=torch.float32 if width > WIDE else torch.float64, device=device)
+        self._scatter = self.mean.new_zeros(width, width)
 
     def add(self, features: Tensor) -> "Moments":
         """Merge rows [n, width], by the pairwise update of Chan et al."""
@@ -20,7 +25,7 @@ class Moments:
             rows = rows.to(self.mean)
             mean, total = rows.mean(0), self.count + len(rows)
             centred, shift = rows - mean, mean - self.mean
-            self._scatter.addmm_(centred.T, centred).addr_(shift, shift, alpha=self.count * len(rows) / total)
+            self._scatter.add_(linear(centred.T, centred.T)).addr_(shift, shift, alpha=self.count * len(rows) / total)
             self.mean += shift * (len(rows) / total)
             self.count = total
         return self
@@ -42,9 +47,9 @@ class Spectrum:
     variances: Tensor  # [width]
     directions: Tensor  # [width, width], one to a row
 
-    @property
+    @cached_property
     def covariance(self) -> Tensor:
-        return self.directions.T * self.variances @ self.directions
+        return linear(self.directions.T * self.variances, self.directions.T)
 
     def components_holding(self, share: float) -> int:
         held = self.variances.cumsum(0)

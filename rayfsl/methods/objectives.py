@@ -50,7 +50,7 @@ class PrototypeObjective(Objective):
     def forward(self, features: Tensor, seed: int) -> Tensor:
         clean, augmented = self.map(features)
         prototypes = self._means(clean)
-        loss = _cross_entropy(
+        loss = chunked_cross_entropy(
             LOGIT_SCALE * maps.unit_length(augmented), maps.unit_length(prototypes), None, self.labels
         )
         if self.loss == "pmf":
@@ -80,7 +80,9 @@ class LinearObjective(Objective):
         self.bias = nn.Parameter(clean_features.new_zeros(self.ways))
 
     def forward(self, features: Tensor, seed: int) -> Tensor:
-        return _cross_entropy(self.logit_scale * maps.unit_length(features[-1]), self.weights, self.bias, self.labels)
+        return chunked_cross_entropy(
+            self.logit_scale * maps.unit_length(features[-1]), self.weights, self.bias, self.labels
+        )
 
     def strategy(self) -> Strategy:
         classifier = LinearClassifier(self.weights.detach()[None], self.bias.detach()[None])
@@ -100,7 +102,7 @@ class GlobalFinetuning(LinearObjective):
         return build_strategy("lr", StrategySettings(logistic=self.logistic), None, ())
 
 
-def _cross_entropy(features: Tensor, weights: Tensor, bias: Tensor | None, labels: Tensor) -> Tensor:
+def chunked_cross_entropy(features: Tensor, weights: Tensor, bias: Tensor | None, labels: Tensor) -> Tensor:
     """The mean, not the sum of Eq. 7, so that a term's weight means the same at any number of ways."""
 
     def summed(rows: Tensor, row_labels: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:

@@ -3,13 +3,14 @@
 import torch
 from torch import Tensor
 
-from rayfsl.methods.heads.linear import Head, LinearClassifier
+from rayfsl.methods.heads.linear import Classifier, Head
 
 # Elements held at once. Fitting wants large batches, since its steps are many and small. Queries are read once, so on
 # a CPU their chunks stay within the cache.
 FIT_ELEMENTS = 2**22
 QUERY_ELEMENTS = 2**19
 SCORE_ELEMENTS = 2**21
+MAX_ELEMENTS = 2**25
 GPU_FACTOR = 32
 
 
@@ -31,10 +32,10 @@ def predict_episodes(head: Head, table: Tensor, support: Tensor, labels: Tensor,
     return predictions
 
 
-def _predict(classifier: LinearClassifier, table: Tensor, query: Tensor, predictions: Tensor, factor: int) -> None:
-    ways, width = classifier.weights.shape[1:]
-    episodes_at_once = max(1, factor * QUERY_ELEMENTS // (query.shape[1] * max(width, ways)))
-    queries_at_once = max(512, factor * SCORE_ELEMENTS // max(width, ways))
+def _predict(classifier: Classifier, table: Tensor, query: Tensor, predictions: Tensor, factor: int) -> None:
+    elements = classifier.elements_per_query(table.shape[1])
+    episodes_at_once = max(1, factor * QUERY_ELEMENTS // (query.shape[1] * elements))
+    queries_at_once = max(1, factor * SCORE_ELEMENTS // elements, min(512, MAX_ELEMENTS // elements))
     for first in range(0, len(query), episodes_at_once):
         part = slice(first, first + episodes_at_once)
         for start in range(0, query.shape[1], queries_at_once):

@@ -1,5 +1,6 @@
 """A network together with its preprocessing and its taps."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -9,7 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rayfsl.data.hashing import mix
+from rayfsl.errors import RayfslError, describe
 from rayfsl.methods.products import linear
+from rayfsl.models.bdc import BdcPooling
 from rayfsl.models.spec import BackboneSpec
 
 AVERAGED_TAP_WIDTH, GRID_TAP_WIDTH = 256, 512  # wider taps are projected down, which bounds the cache and the heads
@@ -26,6 +29,10 @@ class Backbone(nn.Module):
         self.register_buffer("mean", 255 * torch.tensor(spec.preprocessing.mean).view(3, 1, 1), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(spec.preprocessing.std).view(3, 1, 1), persistent=False)
         self.eval()  # also while fine-tuning: no dropout, and BatchNorm keeps its statistics
+        self.bdc = None
+        if spec.bdc_width:
+            channels, positions = self.map_shape()
+            self.bdc = BdcPooling(channels, spec.bdc_width, positions).eval()
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """uint8 [n, side, side, 3] gives float [n, 3, side, side] on the backbone's device, channels last."""
@@ -35,16 +42,20 @@ class Backbone(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """The final feature, [n, width]."""
-        return self.network(images)
+        return self.bdc(self.network.forward_features(images)) if self.bdc else self.network(images)
 
-    def features_and_taps(self, images: Tensor) -> list[Tensor]:
+    def own_features(self, images: Tensor) -> Tensor:
+        """What the backbone's method trains on: FRN's flattened map, or else the final feature."""
+        return self._flattened(self.network.forward_features(images)) if self.spec.frn else self(images)
+
+    def features_and_taps(self, images: Tensor, with_map: bool = False) -> list[Tensor]:
         """The final feature, the averages of a few earlier stages, and one stage on a 2x2 grid: each [n, its width].
 
-        A network that does not expose its stages has no taps.
+        A network that does not expose its stages has no taps. `with_map` adds FRN's flattened map at the end.
         """
         stages = len(getattr(self.network, "feature_info", ()))
         if stages < 2 or not hasattr(self.network, "forward_intermediates"):
-            return [self(images).float()]
+            return [self(images).float(), *([self.own_features(images).float()] if with_map else [])]
         if stages > 6:  # a stack of like blocks, as in a ViT
             averaged, grid = [stages // 3 - 1, 2 * stages // 3 - 1, stages - 1], 2 * stages // 3 - 1
         else:
@@ -52,12 +63,34 @@ class Backbone(nn.Module):
         final, maps = self.network.forward_intermediates(images, indices=averaged)
         taps = [narrow(each.mean((2, 3), dtype=torch.float32), AVERAGED_TAP_WIDTH) for each in maps]
         cells = functional.adaptive_avg_pool2d(maps[averaged.index(grid)].float(), 2).flatten(1)
-        return [self.network.forward_head(final).float(), *taps, narrow(cells, GRID_TAP_WIDTH)]
+        features = [(self.bdc or self.network.forward_head)(final).float(), *taps, narrow(cells, GRID_TAP_WIDTH)]
+        return [*features, self._flattened(final).float()] if with_map else features
 
     def widths(self) -> tuple[int, ...]:
+        return tuple(each.shape[1] for each in self._trial(self.features_and_taps))
+
+    def map_shape(self) -> tuple[int, int]:
+        """The channels and positions of the last map."""
+        last = self._trial(self.network.forward_features)
+        if last.ndim != 4 or last.shape[1] != self.network.num_features:
+            raise RayfslError(f"DeepBDC and FRN need a convolutional backbone, not {self.spec.architecture}.")
+        return last.shape[1], last.shape[2:].numel()
+
+    def _flattened(self, last_map: Tensor) -> Tensor:
+        """[n, positions * channels]."""
+        assert self.spec.frn
+        return last_map.permute(0, 2, 3, 1).flatten(1) * self.spec.frn.map_scale
+
+    @torch.no_grad()
+    def _trial(self, compute: Callable[[Tensor], Any]) -> Any:
         size = self.spec.preprocessing.size
-        with torch.no_grad():
-            return tuple(each.shape[1] for each in self.features_and_taps(self.mean.new_zeros(1, 3, size, size)))
+        try:
+            return compute(self.mean.new_zeros(1, 3, size, size))
+        except (RuntimeError, AssertionError, ValueError) as error:
+            raise RayfslError(
+                f"{self.spec.architecture} cannot take images of {size} px. Try another --image-size. "
+                f"({describe(error)})"
+            ) from error
 
 
 def narrow(features: Tensor, width: int) -> Tensor:

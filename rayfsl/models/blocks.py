@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from rayfsl.errors import RayfslError
 from rayfsl.models.backbone import Backbone
+from rayfsl.models.networks import StagedNetwork
 
 
 class _Step(nn.Module):
@@ -26,7 +27,11 @@ def split_backbone(backbone: Backbone, last_blocks: int | None) -> tuple[nn.Modu
     if last_blocks is None:
         return nn.Identity(), backbone
     kind = type(network)
-    if kind is VisionTransformer and network.attn_pool is None:
+    stem: list[nn.Module]
+    tail: list[nn.Module]
+    if kind is StagedNetwork:
+        stem, blocks, tail = [], list(network.children()), [_Step(network.forward_head)]
+    elif kind is VisionTransformer and network.attn_pool is None:
         stem = [network.patch_embed, _Step(network._pos_embed), network.norm_pre]
         blocks, tail = list(network.blocks), [network.norm, _Step(network.pool), network.fc_norm]
     elif kind is ResNet:
@@ -38,9 +43,11 @@ def split_backbone(backbone: Backbone, last_blocks: int | None) -> tuple[nn.Modu
             blocks += [nn.Sequential(stage.downsample, stage.blocks[0]), *stage.blocks[1:]]
     else:
         raise RayfslError(
-            f"Only ViTs, ResNets and ConvNeXts can be tuned in part, not {backbone.spec.architecture}. "
+            f"Only ViTs, ResNets, ConvNeXts and Conv-4 can be tuned in part, not {backbone.spec.architecture}. "
             "Leave out --last-blocks."
         )
+    if backbone.bdc:
+        tail = [*tail[:-1], backbone.bdc]
     if last_blocks > len(blocks):
         raise RayfslError(f"{backbone.spec.architecture} has {len(blocks)} blocks, so --last-blocks cannot be larger.")
     return nn.Sequential(*stem, *blocks[:-last_blocks]), nn.Sequential(*blocks[-last_blocks:], *tail)

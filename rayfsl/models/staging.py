@@ -6,7 +6,7 @@ import torch
 
 from rayfsl.config.job import Framing
 from rayfsl.config.locations import is_s3, resolve_location
-from rayfsl.errors import RayfslError, describe
+from rayfsl.errors import RayfslError
 from rayfsl.models.spec import BackboneSpec, StagedBackbone
 from rayfsl.store import Store, open_store
 from rayfsl.store.artifacts import Artifact, content_key, read_artifact, write_artifact
@@ -15,15 +15,15 @@ CHECKPOINT_NAME = "backbone.safetensors"  # inside a folder that is given as a b
 
 
 def stage_backbone(
-    cache: Store, name: str, architecture: str | None, image_size: int | None, framing: Framing
+    cache: Store, name: str, architecture: str | None, image_size: int | None, framing: Framing | None
 ) -> tuple[StagedBackbone, BackboneSpec]:
     """`name` is a timm model, a checkpoint file, or a folder that holds one."""
-    file = _find_checkpoint(name)
+    file = find_checkpoint(name)
     origin = (file[0].locate(file[1]), file[2]) if file else name
     record_path = f"backbones/names/{content_key(origin, architecture, image_size, framing, version('timm'))}"
     if record := read_artifact(cache, record_path):
         spec = BackboneSpec.model_validate(record.note["spec"])
-        staged = StagedBackbone(name, record.note["key"], spec.preprocessing, tuple(record.note["widths"]))
+        staged = StagedBackbone(name, record.note["key"], spec.preprocessing, tuple(record.note["widths"]), spec.frn)
         if cache.stamp(staged.path) == record.note["stamp"]:
             return staged, spec
 
@@ -33,25 +33,19 @@ def stage_backbone(
         backbone = checkpoints.load_checkpoint(file[0].read(file[1]), name, architecture, image_size)
     else:
         backbone = checkpoints.load_pretrained(name, image_size)
-    preprocessing = backbone.spec.preprocessing.model_copy(update={"framing": framing})
-    spec = backbone.spec = backbone.spec.model_copy(update={"preprocessing": preprocessing})
+    spec = backbone.spec = backbone.spec.framed(framing)
     if not all(torch.isfinite(parameter).all() for parameter in backbone.parameters()):
         raise RayfslError(f"The weights of {name} hold NaN or infinite values.")
-    try:
-        widths = backbone.widths()
-    except (RuntimeError, AssertionError, ValueError) as error:
-        raise RayfslError(
-            f"{name} cannot take images of {preprocessing.size} px. Try another --image-size. ({describe(error)})"
-        ) from error
+    widths = backbone.widths()
     content = checkpoints.save_checkpoint(backbone)
-    staged = StagedBackbone(name, content_key(content), preprocessing, widths)
+    staged = StagedBackbone(name, content_key(content), spec.preprocessing, widths, spec.frn)
     cache.write(staged.path, content)
     note = {"key": staged.key, "spec": spec.model_dump(), "widths": widths, "stamp": cache.stamp(staged.path)}
     write_artifact(cache, record_path, Artifact(note=note))
     return staged, spec
 
 
-def _find_checkpoint(name: str) -> tuple[Store, str, str] | None:
+def find_checkpoint(name: str) -> tuple[Store, str, str] | None:
     """The store, path and stamp of the checkpoint that `name` points to, or None for a model's name."""
     try:
         folder, _, last = resolve_location(name).rpartition("/")

@@ -44,13 +44,13 @@ class TaskMaker:
         self.source = selections[job.config.source.name] if job.config.source else None
         self._tasks: dict[tuple[str, str], Any] = {}
 
-    def profile(self, features: FeatureCache) -> ProfileTask | None:
-        return self._once(self.source, ProfileTask(features, self.source.sample)) if self.source else None
+    def profile(self, features: FeatureCache, of_positions: bool = False) -> ProfileTask | None:
+        return self._once(self.source, ProfileTask(features, self.source.sample, of_positions)) if self.source else None
 
     def scoring(self, target: Selection, cell: Cell, strategy: str, features: FeatureCache) -> list[ScoreTask]:
         episodes, config = target.episodes[cell], self.config
         settings = StrategySettings(logistic=config.logistic, near=config.near, far=config.far)
-        source = self.profile(features) if strategy in USES_SOURCE else None
+        source = self.profile(features, strategy == "frn-far") if strategy in USES_SOURCE else None
         block = max(1, TASK_IMAGES // (cell.ways * (cell.shots + cell.queries)))
         parts = (episodes[first : first + block] for first in range(0, len(episodes), block))
         return [
@@ -87,6 +87,14 @@ def plan_of(columns: Iterable[Column], kind: type[EpisodeTask]) -> Plan:
     else:
         found.sort(key=lambda pair: (pair[1].cell, pair[1].target.name, pair[0].episodes.numbers[0]))
     return {task: column.scope for task, column in found}
+
+
+def complete_scoring(job: Job, columns: Iterable[Column]) -> None:
+    scoring = plan_of(columns, ScoreTask)
+    if job.config.source:
+        profiles = (task.source for task in scoring if isinstance(task, ScoreTask) and task.source)
+        job.complete("Profiling the source", dict.fromkeys(profiles, Scope(job.config.source.name)))
+    job.complete("Scoring", scoring)
 
 
 def collect_scores(job: Job, columns: Iterable[Column], with_usage: bool) -> list[CellScores]:

@@ -5,15 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rayfsl.config.locations import Dataset
-from rayfsl.data.episodes import Cell, Episodes, eligible_classes, sample_episodes
-from rayfsl.data.folders import read_class_folders
+from rayfsl.data.episodes import Cell, Episodes, eligible_classes, sample_episodes, too_few_classes
 from rayfsl.data.index import ImageIndex
+from rayfsl.data.unreadable import too_many_unreadable
 from rayfsl.engine.feature_cache import FeatureCache
 from rayfsl.errors import IncompleteJobError, RayfslError
 from rayfsl.pipelines.job import Job, Plan, Scope
 from rayfsl.report.results import Skipped
-from rayfsl.report.text import some_of
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,9 @@ def select_datasets(job: Job, targets: Request) -> dict[str, Selection]:
     selections = {}
     for dataset, request in requests.items():
         try:
-            selections[dataset.name] = _select(job, dataset.name, request, _list(job, dataset, request), {})
+            listed = job.list_dataset(dataset)
+            listed = listed.with_rotations() if request.rotations else listed
+            selections[dataset.name] = _select(job, dataset.name, request, listed, {})
         except RayfslError as error:
             job.fail(Scope(dataset.name), str(error))
     if not any(selection.episodes for selection in selections.values()):
@@ -85,24 +85,6 @@ def embed_datasets(job: Job, selections: dict[str, Selection], caches: Sequence[
                 del selections[name]
 
 
-def _list(job: Job, dataset: Dataset, request: Request) -> ImageIndex:
-    depths = job.config.class_depth
-    depth = depths.get(dataset.name, depths.get("*"))
-    listing = read_class_folders(dataset.location, depth)
-    images = listing.images
-    found = (
-        f"{dataset.name}: {len(images):,} images in {len(images.class_names):,} classes ({some_of(images.class_names)})"
-    )
-    if depth is None and "/" in images.class_names[0]:
-        found += ". The folders are nested: --class-depth sets how many of them name a class"
-    if listing.other_files:
-        found += f". Not images: {some_of(listing.other_files)}"
-    if listing.loose_images:
-        found += f". In no class folder, so left out: {some_of(listing.loose_images)}"
-    job.reporter.say(f"{found}.")
-    return images.with_rotations() if request.rotations else images
-
-
 def _select(job: Job, name: str, request: Request, listed: ImageIndex, unreadable: dict[int, str]) -> Selection:
     config = job.config
     images = listed.take(np.delete(np.arange(len(listed)), list(unreadable))) if unreadable else listed
@@ -115,14 +97,10 @@ def _select(job: Job, name: str, request: Request, listed: ImageIndex, unreadabl
     for shots in config.shots:
         eligible = len(eligible_classes(sizes, shots, config.queries))
         for ways in sorted({ways if isinstance(ways, int) else max(2, eligible) for ways in request.ways}):
-            if ways > eligible:
-                reason = (
-                    f"{ways:,} classes need {shots + config.queries} images each ({shots} shots and {config.queries} "
-                    f"queries), but {eligible:,} of {len(sizes):,} have as many. Lower --ways, --shots or --queries."
-                )
+            cell, count = Cell(ways, shots, config.queries), request.episodes_at(ways)
+            if reason := too_few_classes(sizes, cell):
                 selection.skipped.append(Skipped(target=name, ways=ways, shots=shots, reason=reason))
                 continue
-            cell, count = Cell(ways, shots, config.queries), request.episodes_at(ways)
             selection.episodes[cell] = episodes = sample_episodes(sizes, cell, count, config.seed)
             selection.classes_left_out[cell] = len(sizes) - eligible
             is_used[episodes.support] = is_used[episodes.query] = True
@@ -141,12 +119,7 @@ def _without_unreadable(job: Job, selection: Selection, features: FeatureCache) 
     rows = np.flatnonzero(np.isin(listed.ids, bad_ids))
     unreadable = selection.unreadable | {int(row): reasons[int(listed.ids[row])] for row in rows}
     tried = len(selection.used) + len(selection.unreadable)
-    if len(unreadable) > job.config.max_unreadable * tried or len(unreadable) == len(listed):
-        examples = some_of(f"{listed.paths[row]} ({reason})" for row, reason in sorted(unreadable.items()))
-        job.fail(
-            Scope(selection.name),
-            f"{len(unreadable):,} of {tried:,} images cannot be read: {examples}. "
-            "Convert or remove them, or raise --max-unreadable.",
-        )
+    if problem := too_many_unreadable(listed, unreadable, tried, job.config.max_unreadable):
+        job.fail(Scope(selection.name), problem)
         return None
     return _select(job, selection.name, selection.request, listed, unreadable)

@@ -1,20 +1,15 @@
 """The last stage of a job: put the results together and write them."""
 
-import platform
-from importlib.metadata import distributions
 from typing import Any, Literal
 
-from rayfsl.errors import IncompleteJobError
+from rayfsl.errors import IncompleteJobError, some_of
 from rayfsl.models.provenance import seen_classes, source_warning
 from rayfsl.pipelines.datasets import Selection
 from rayfsl.pipelines.job import Job
-from rayfsl.report.files import write_output
+from rayfsl.report.files import versions, write_output
 from rayfsl.report.results import DatasetSummary, Failed, Results, TargetSummary
 from rayfsl.report.scores import CellScores
-from rayfsl.report.text import some_of
 from rayfsl.store.artifacts import content_key
-
-PACKAGES = ("rayfsl", "ray", "torch", "timm", "numpy", "pillow")
 
 
 def finish(
@@ -50,8 +45,7 @@ def finish(
         source=source,
         backbones={name: features.backbone.key for name, (features, _) in job.backbones.items()},
         config=config.model_dump(mode="json"),
-        versions={"python": platform.python_version()}
-        | {name: each.version for name in PACKAGES for each in distributions(name=name)},
+        versions=versions(),
         execution=job.execution(),
         **fields,
     )

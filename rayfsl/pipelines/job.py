@@ -1,27 +1,22 @@
-"""One invocation: its stores, its workers, and the tasks that it gets done."""
+"""One evaluation: its cache, its workers, and the tasks that it gets done."""
 
 import math
-import secrets
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from functools import cached_property
-from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-import torch
-
-from rayfsl.config.job import JobConfig
+from rayfsl.config.job import EvaluationConfig
 from rayfsl.engine.feature_cache import EmbedTask, FeatureCache
 from rayfsl.engine.scoring import EpisodeTask
-from rayfsl.engine.worker import CachedTask, Failure, InProcessPool, Pool, Task, Worker
+from rayfsl.engine.worker import CachedTask, Failure, InProcessPool, Pool, Task
 from rayfsl.errors import RayfslError
 from rayfsl.models.spec import BackboneSpec
 from rayfsl.models.staging import stage_backbone
+from rayfsl.pipelines.session import Session, writable_store
 from rayfsl.report.results import Execution
 from rayfsl.report.terminal import Reporter
-from rayfsl.store import open_store
 from rayfsl.store.artifacts import Artifact, read_artifact
 
 
@@ -35,11 +30,12 @@ class Scope(NamedTuple):
 Plan = dict[Task, Scope]
 
 
-class Job(ExitStack):
-    def __init__(self, config: JobConfig, reporter: Reporter, max_hours: float | None = None) -> None:
-        super().__init__()
-        self.config, self.reporter = config, reporter
-        self.out, self.cache = open_store(config.out), open_store(config.cache_location)
+class Job(Session):
+    config: EvaluationConfig
+
+    def __init__(self, config: EvaluationConfig, reporter: Reporter, max_hours: float | None = None) -> None:
+        super().__init__(config, reporter)
+        self.cache = writable_store(config.cache_location)
         self.group_size: int | None = 1  # takes effect when the workers start
         self.failures: dict[Scope, str] = {}
         self.results: dict[Task, Artifact] = {}
@@ -49,39 +45,14 @@ class Job(ExitStack):
         self._deadline = self._started + 3600 * (max_hours or math.inf)
         self._embedded_images = self._computed_tasks = self._cached_tasks = 0
 
-    def __enter__(self) -> Self:
-        for store in (self.out, self.cache):  # find out now, not after hours of work
-            trial = f".trial-{secrets.token_hex(8)}"
-            store.write(trial, b"")
-            store.delete(trial)
-        return self
-
-    @cached_property
-    def device_type(self) -> str:
-        config = self.config
-        if config.cluster_address and config.device == "auto":
-            from rayfsl.runtime.resources import cluster_has_gpus
-
-            self._ray_folder  # noqa: B018 (joins the cluster)
-            return "cuda" if cluster_has_gpus() else "cpu"
-        if config.device == "cuda" and not config.cluster_address and not torch.cuda.is_available():
-            raise RayfslError("This machine has no GPU that PyTorch can use. Use --device cpu, or join a cluster.")
-        return config.device if config.device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
-
-    @cached_property
-    def _ray_folder(self) -> Path | None:
-        from rayfsl.runtime.session import ray_session
-
-        return self.enter_context(ray_session(self.config.cluster_address))
-
     @cached_property
     def pool(self) -> Pool:
         """Started by the first task that is not cached, so a finished job runs again without Ray."""
         if self.config.workers == 0:
-            return InProcessPool(Worker(torch.device(self.device_type), torch.get_num_threads()))
+            return InProcessPool(self.own_worker())
         from rayfsl.runtime.pool import ActorPool
 
-        pool = ActorPool(self.device_type, self.config.workers, self.group_size, self._ray_folder, self.reporter.say)
+        pool = ActorPool(self.device_type, self.config.workers, self.group_size, self.ray_folder, self.reporter.say)
         self.callback(pool.close)
         self.reporter.say(f"Ray: {pool.size} worker(s), each with {pool.shape}.")
         return pool

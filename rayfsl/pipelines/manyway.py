@@ -12,7 +12,7 @@ from rayfsl.engine.finetuning import FinetuneTask
 from rayfsl.engine.scoring import ScoreTask
 from rayfsl.engine.worker import Task
 from rayfsl.methods.domain import novelness_ratio
-from rayfsl.pipelines.columns import Column, TaskMaker, collect_scores, plan_of
+from rayfsl.pipelines.columns import Column, TaskMaker, collect_scores, complete_scoring, plan_of
 from rayfsl.pipelines.datasets import Request, Selection, embed_datasets, embedding_plan, select_datasets
 from rayfsl.pipelines.finishing import finish
 from rayfsl.pipelines.job import Job, Plan, Scope
@@ -39,11 +39,8 @@ def manyway_job(config: ManywayConfig, reporter: Reporter) -> Results:
 
         embed_datasets(job, selections, caches)
         columns = _columns(job, config, selections)
-        scoring, tuning = plan_of(columns, ScoreTask), plan_of(columns, FinetuneTask)
-        if config.source:
-            profiles = (task.source for task in scoring if isinstance(task, ScoreTask) and task.source)
-            job.complete("Profiling the source", dict.fromkeys(profiles, Scope(config.source.name)))
-        job.complete("Scoring", scoring)
+        tuning = plan_of(columns, FinetuneTask)
+        complete_scoring(job, columns)
         class_maps = _class_map_plan(job, config, selections)
         job.complete("Mapping the classes", class_maps)
         job.complete("Fine-tuning", {task: scope for task, scope in tuning.items() if not _is_large(task)})

@@ -6,9 +6,8 @@ from rayfsl.config.run import RunConfig
 from rayfsl.data.episodes import Cell
 from rayfsl.engine.finetuning import FinetuneTask
 from rayfsl.engine.measuring import MeasureTask
-from rayfsl.engine.scoring import ScoreTask
 from rayfsl.methods.routing import Measures, Region, route_targets
-from rayfsl.pipelines.columns import Column, TaskMaker, collect_scores, plan_of
+from rayfsl.pipelines.columns import Column, TaskMaker, collect_scores, complete_scoring, plan_of
 from rayfsl.pipelines.datasets import Request, Selection, embed_datasets, select_datasets
 from rayfsl.pipelines.finishing import finish
 from rayfsl.pipelines.job import Job, Scope
@@ -22,6 +21,8 @@ def run_job(config: RunConfig, reporter: Reporter) -> Results:
     with Job(config, reporter) as job:
         selections = select_datasets(job, Request(config.ways, lambda _: config.episodes, config.source is not None))
         features = job.features()
+        own_head = job.backbones[config.backbone][1].own_head
+        strategies = config.strategies_with(own_head)
         embed_datasets(job, selections, [features])
         tasks = TaskMaker(job, selections)
         targets = [selections[target.name] for target in config.targets if target.name in selections]
@@ -30,15 +31,15 @@ def run_job(config: RunConfig, reporter: Reporter) -> Results:
         thresholds, routes = route_targets(measures, config.routing)
 
         columns = [
-            _dcs_column(job, config, tasks, target, cell, routes[target.name].region)
+            _dcs_column(job, config, tasks, target, cell, routes[target.name].region, own_head)
             if name == "dcs"
             else Column(target, cell, name, tasks.scoring(target, cell, name, features), {})
             for target in targets
             for cell in target.episodes
-            for name in config.strategies
+            for name in strategies
             if not job.has_failed(Scope(target.name))
         ]
-        job.complete("Scoring", plan_of(columns, ScoreTask))
+        complete_scoring(job, columns)
         job.complete("Fine-tuning", plan_of(columns, FinetuneTask))
 
         return finish(
@@ -46,7 +47,7 @@ def run_job(config: RunConfig, reporter: Reporter) -> Results:
             "run",
             selections,
             collect_scores(job, columns, with_usage=False),
-            reference="lr" if "lr" in config.strategies else config.strategies[0],
+            reference="lr" if "lr" in strategies else strategies[0],
             target_details={name: asdict(measures[name]) | asdict(route) for name, route in routes.items()},
             thresholds=thresholds if routes else None,
         )
@@ -63,12 +64,16 @@ def _measure(job: Job, tasks: TaskMaker, targets: list[Selection]) -> dict[str, 
     return {name: Measures(**job.results[task].note) for name, task in measuring.items() if task in job.results}
 
 
-def _dcs_column(job: Job, config: RunConfig, tasks: TaskMaker, target: Selection, cell: Cell, region: Region) -> Column:
+def _dcs_column(
+    job: Job, config: RunConfig, tasks: TaskMaker, target: Selection, cell: Cell, region: Region, own_head: str | None
+) -> Column:
+    """DeepBDC++ and FRN++ keep their own heads: plain on near targets, and on whitened features elsewhere."""
     budget = FINETUNE_EPISODES[job.device_type] if config.finetune.episodes is None else config.finetune.episodes
-    branch = "near" if region == "near" else "finetune" if region == "far-hard" and budget else "far"
+    branch = "near" if region == "near" else "finetune" if region == "far-hard" and budget and not own_head else "far"
+    strategy = branch if not own_head else own_head if branch == "near" else f"{own_head}-far"
     work = (
         tasks.finetuning(target, cell, "linear", config.finetune, job.features(), budget)
         if branch == "finetune"
-        else tasks.scoring(target, cell, branch, job.features())
+        else tasks.scoring(target, cell, strategy, job.features())
     )
     return Column(target, cell, "dcs", work, {"branch": branch, "saw": "all labels"})

@@ -2,41 +2,53 @@
 
 import csv
 import io
-import json
+import platform
+from importlib.metadata import distributions
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rayfsl.report.page import render_page
-from rayfsl.report.results import RESULTS_FORMAT, Results, Row
+from rayfsl.report.results import RESULTS_FORMAT, Results, Row, Skipped
 from rayfsl.report.scores import CellScores
+from rayfsl.report.text import settings_text
 from rayfsl.store import Store
 
 CSV_COLUMNS = [*(name for name in Row.model_fields if name != "finetuning"), "skipped"]
 ROW_GROUP_NAMES = 2**21
+PACKAGES = ("rayfsl", "ray", "torch", "timm", "numpy", "pillow")
+
+
+def versions() -> dict[str, str]:
+    installed = {name: each.version for name in PACKAGES for each in distributions(name=name)}
+    return {"python": platform.python_version()} | installed
 
 
 def write_output(out: Store, results: Results, cells: list[CellScores]) -> None:
-    """`results.json` goes first and returns last, so that where it exists the other files belong to it."""
     files = {
-        "config.yaml": json.dumps(results.config, indent=2, ensure_ascii=False).encode(),  # JSON is YAML
-        "results.csv": _results_csv(results),
+        "config.yaml": settings_text(results.config).encode(),
+        "results.csv": results_csv(results.results, results.skipped),
         "episodes.parquet": _episodes_parquet(cells),
         "report.html": render_page(results).encode(),
         "results.json": results.model_dump_json(indent=2).encode(),
     }
-    out.delete("results.json")
+    write_files(out, files)
+
+
+def write_files(out: Store, files: dict[str, bytes]) -> None:
+    """The last file goes first and returns last, so that where it exists the others belong to it."""
+    out.delete(list(files)[-1])
     for name, content in files.items():
         out.write(name, content)
 
 
-def _results_csv(results: Results) -> bytes:
+def results_csv(rows: list[Row], skipped: list[Skipped]) -> bytes:
     text = io.StringIO()
     writer = csv.DictWriter(text, CSV_COLUMNS, extrasaction="ignore")
     writer.writeheader()
-    records = [row.model_dump() for row in results.results]
-    records += [each.model_dump() | {"skipped": each.reason} for each in results.skipped]
+    records = [row.model_dump() for row in rows]
+    records += [each.model_dump() | {"skipped": each.reason} for each in skipped]
     writer.writerows({name: _spreadsheet_safe(value) for name, value in record.items()} for record in records)
     return text.getvalue().encode()
 

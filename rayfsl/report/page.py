@@ -1,32 +1,37 @@
 """`report.html`: one file with no scripts and no outside requests."""
 
-import json
 from collections import defaultdict
 from typing import Any
 
 import jinja2
 
+from rayfsl.errors import some_of
 from rayfsl.report import plots, tables
 from rayfsl.report.results import ClassMap, Results
-from rayfsl.report.text import some_of
+from rayfsl.report.text import settings_text
 
 Tree = list[Any]  # class names, or trees
 
 
-def render_page(results: Results) -> str:
+def render(template: str, **values: Any) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("rayfsl.report", "."),
+        loader=jinja2.PackageLoader("rayfsl.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(leaves=_leaves, some_of=some_of)
+    environment.filters.update(leaves=_leaves, some_of=some_of, settings_text=settings_text)
+    return environment.get_template(f"{template}.html.j2").render(values)
+
+
+def render_page(results: Results) -> str:
     targets = tables.target_table(results, with_reasons=True)
     curves = defaultdict(list)
     for row in results.results if results.job == "manyway" else ():
         curves[f"{row.target}, {row.shots}-shot"].append(row)
-    return environment.get_template("report.html.j2").render(
+    return render(
+        "results",
         results=results,
         notes=tables.notes(results),
         plane=plots.plane(results.targets, results.thresholds) if targets and results.thresholds else None,
@@ -37,7 +42,6 @@ def render_page(results: Results) -> str:
         methods=tables.method_table(results),
         curves={title: plots.against_ways(rows) for title, rows in curves.items()},
         class_maps=[(each, plots.class_layout(each), _tree(each)) for each in results.class_maps],
-        config=json.dumps(results.config, indent=2, ensure_ascii=False),
     )
 
 

@@ -11,8 +11,9 @@ from typing import ParamSpec
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
 
+from rayfsl.engine.training.run import Epoch
 from rayfsl.methods.routing import Thresholds
 from rayfsl.report.results import ClassMap, Row, TargetSummary
 
@@ -117,6 +118,35 @@ def class_layout(class_map: ClassMap) -> Figure:
         for name, point in zip(class_map.class_names, points, strict=False):
             axes.annotate(_drawable(name), point, (5, 3), textcoords="offset points", fontsize=8)
     axes.set(xticks=[], yticks=[], title=f"t-SNE of {len(points):,} class prototypes, in {max(level) + 1} cluster(s)")
+    return figure
+
+
+@as_data_url
+def training_curves(epochs: list[Epoch], best_epoch: int | None) -> Figure:
+    """Rounds of distillation follow each other along the axis."""
+    figure = Figure((11, 6), layout="constrained")
+    panels: dict[str, dict[str, str | None]] = {
+        "loss": {"loss": None},
+        "accuracy, %": {"accuracy": "training", "validation_accuracy": "validation"},
+        "learning rate": {"learning_rate": None},
+        "images per second": {"images_per_second": None},
+    }
+    positions = np.arange(1, len(epochs) + 1)
+    for axes, (title, curves) in zip(figure.subplots(2, 2).flat, panels.items(), strict=True):
+        for field, label in curves.items():
+            if getattr(epochs[0], field) is not None:
+                axes.plot(positions, [getattr(each, field) for each in epochs], marker=".", label=label)
+        for position, epoch in enumerate(epochs):
+            if epoch.round and epoch.epoch == 1:
+                axes.axvline(position + 0.5, color="silver", linewidth=1)
+        axes.set(xlabel="epoch", ylabel=title)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    _, accuracy, rate, speed = figure.axes
+    if best_epoch:
+        accuracy.axvline(best_epoch, color="grey", linestyle="--", linewidth=1, label="kept")
+    accuracy.legend(frameon=False)
+    rate.set_yscale("log")
+    speed.set_ylim(0, speed.get_ylim()[1] * 1.1)
     return figure
 
 

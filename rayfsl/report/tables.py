@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from statistics import fmean
 
-from rayfsl.report.results import Results, Row
+from rayfsl.report.results import Results, Row, Skipped
 
 
 @dataclass(frozen=True)
@@ -39,23 +39,27 @@ def target_table(results: Results, with_reasons: bool) -> Table | None:
 
 
 def accuracy_tables(results: Results, paired: bool = False) -> list[Table]:
-    """A table to a cell with a line to a target; for `manyway`, a table to a target with a line to the ways."""
+    return accuracy_grids(results.results, results.skipped, results.job == "manyway", paired)
+
+
+def accuracy_grids(rows: list[Row], skipped: list[Skipped], against_ways: bool, paired: bool) -> list[Table]:
+    """A table to a cell with a line to a target; or `against_ways`, a table to a target with a line to the ways."""
     grids: dict[str, dict[str, dict[str, Row]]] = defaultdict(dict)
 
     def line_of(target: str, ways: int, shots: int) -> dict[str, Row]:
-        if results.job == "run":
+        if not against_ways:
             return grids[f"{ways}-way {shots}-shot"].setdefault(target, {})
         return grids[f"{target}, {shots}-shot"].setdefault(f"{ways:,}", {})
 
-    for row in results.results:
+    for row in rows:
         line_of(row.target, row.ways, row.shots)[row.strategy] = row
-    for skipped in results.skipped:
-        line_of(skipped.target, skipped.ways, skipped.shots)
-    tables = (_accuracy_table(title, lines, results.job, paired) for title, lines in grids.items())
+    for each in skipped:
+        line_of(each.target, each.ways, each.shots)
+    tables = (_accuracy_table(title, lines, against_ways, paired) for title, lines in grids.items())
     return [table for table in tables if len(table.header) > 1]
 
 
-def _accuracy_table(title: str, lines: dict[str, dict[str, Row]], job: str, paired: bool) -> Table:
+def _accuracy_table(title: str, lines: dict[str, dict[str, Row]], against_ways: bool, paired: bool) -> Table:
     rows = [row for line in lines.values() for row in line.values() if row.versus or not paired]
     strategies = list(dict.fromkeys(row.strategy for row in rows))
     body = []
@@ -63,15 +67,21 @@ def _accuracy_table(title: str, lines: dict[str, dict[str, Row]], job: str, pair
         most = max((row.episodes for row in line.values()), default=0)
         entries = [_entry(line[each], paired, most) if each in line else Entry("-") for each in strategies]
         body.append([Entry(name), *(entries if line else [Entry("skipped")] * len(strategies))])
-    complete = [line for line in lines.values() if strategies and all(each in line for each in strategies)]
-    if job == "run" and len(complete) > 1:
+    complete = [
+        line
+        for line in lines.values()
+        if strategies and all(each in line and (line[each].versus or not paired) for each in strategies)
+    ]
+    if not against_ways and len(complete) > 1:
         most = max(row.episodes for row in rows)
         means = (_mean([line[each] for line in complete], paired, most) for each in strategies)
         body.append(_entries(f"mean of {len(complete)}", *means))
+    references = {row.versus for row in rows}
+    versus = rows[0].versus if len(references) == 1 else "the first run's like-named strategy, or else its first"
     starred = any(entry.text.endswith("*") for line in body for entry in line[1:])
     return Table(
-        f"{title}: paired difference from {rows[0].versus}" if paired and rows else f"{title}: accuracy, %",
-        ["target" if job == "run" else "ways", *strategies],
+        f"{title}: paired difference from {versus}" if paired else f"{title}: accuracy, %",
+        ["ways" if against_ways else "target", *strategies],
         body,
         "* On fewer episodes than the rest of its line: compare by the paired difference." if starred else "",
     )

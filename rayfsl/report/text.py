@@ -1,7 +1,8 @@
 """Small pieces of wording."""
 
-from collections.abc import Iterable
+import json
 from datetime import timedelta
+from typing import Any
 
 from rich.text import Text
 
@@ -15,6 +16,6 @@ def duration(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
-def some_of(names: Iterable[str], shown: int = 3) -> str:
-    names = list(names)
-    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
+def settings_text(config: dict[str, Any]) -> str:
+    """JSON, which is also YAML."""
+    return json.dumps(config, indent=2, ensure_ascii=False)

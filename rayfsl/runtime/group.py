@@ -1,19 +1,18 @@
 """Actors that are scheduled together, and live or die together."""
 
 import secrets
-import socket
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import ray
 import torch
-import torch.distributed as distributed
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from rayfsl.engine.team import Team, join_team
+from rayfsl.engine.team import Team
 from rayfsl.engine.worker import Failure, Task, Worker
+from rayfsl.runtime.meeting import Meeting, Place
 from rayfsl.runtime.resources import WorkerShape
 from rayfsl.store.artifacts import Artifact
 
@@ -26,29 +25,13 @@ class RayfslWorker:
         torch.set_num_threads(threads)
         torch.backends.cudnn.benchmark = True
         self.worker = Worker(torch.device(device_type), threads)
-        self.team = Team()
-        self.store: distributed.Store | None = None
+        self.team, self.meeting = Team(), Meeting()
 
-    def host(self, size: int, file: str | None) -> str | tuple[str, int]:
-        """Where the group meets: a file under embedded Ray, and otherwise a port on this node's own address."""
-        if file or size == 1:
-            return file or ""
-        address = ray.util.get_node_ip_address()
-        listener = socket.create_server((address, 0), family=socket.AF_INET6 if ":" in address else socket.AF_INET)
-        port = listener.getsockname()[1]
-        self.store = distributed.TCPStore(
-            address, port, size, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()
-        )
-        return address, port
+    def host(self, size: int, file: str | None) -> Place:
+        return self.meeting.host(size, file)
 
-    def join(self, meeting: str | tuple[str, int], rank: int, size: int) -> None:
-        if size > 1:
-            self.store = self.store or (
-                distributed.FileStore(meeting, size)
-                if isinstance(meeting, str)
-                else distributed.TCPStore(*meeting, size)
-            )
-            self.team = join_team(self.store, rank, size, self.worker.device)
+    def join(self, place: Place, rank: int, size: int) -> None:
+        self.team = self.meeting.join(place, rank, size, self.worker.device)
 
     def attempt(self, task: Task, sharded: bool) -> Artifact | Failure:
         result = task.attempt(replace(self.worker, team=self.team) if sharded else self.worker)

@@ -85,6 +85,6 @@ def test_rotations_are_new_classes_with_turned_pixels(drawn_data):
     images = plain.with_rotations()
     assert len(set(images.class_names)) == 40 and len(set(images.ids)) == 4 * len(plain)
     both = images.take(np.array([0, len(plain)]))
-    upright, turned = decode_all(both, preprocessing(), threads=1)
+    upright, turned = decode_all(both, preprocessing(), threads=1).pixels
     assert np.array_equal(turned, np.rot90(upright))
     assert both.names().to_pylist() == ["digit_0/00000.png", "digit_0/00000.png#rotate90"]

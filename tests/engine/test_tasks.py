@@ -43,9 +43,9 @@ def to_embed(features, folder):
 def test_cached_features_are_the_backbones_in_index_order(features, worker, drawn_data, checkpoints):
     images = index(drawn_data / "digits")
     backbone = load_checkpoint(checkpoints["test_resnet"].read_bytes(), "x")
-    pixels = torch.from_numpy(decode_all(images, backbone.spec.preprocessing, 1))
+    pixels = torch.from_numpy(decode_all(images, backbone.spec.preprocessing, 1).pixels)
     expected = torch.cat(backbone.features_and_taps((pixels.permute(0, 3, 1, 2) / 255 - 0.5) / 0.25), 1)
-    torch.testing.assert_close(features.table(worker, images, taps=True), expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(features.table(worker, images, parts=["final", "taps"]), expected, atol=1e-4, rtol=1e-4)
     some = np.array([90, 3, 41])
     final = expected[some, : features.backbone.widths[0]]
     torch.testing.assert_close(features.table(worker, images.take(some)), final, atol=1e-4, rtol=1e-4)
@@ -68,9 +68,9 @@ def test_only_an_edited_or_added_image_is_embedded(features, worker, own_data):
 @pytest.mark.parametrize("damage", [lambda file: file.unlink(), lambda file: file.write_bytes(file.read_bytes()[:99])])
 def test_a_lost_or_damaged_shard_is_embedded_again(features, worker, drawn_data, tmp_path, kind, damage):
     images = index(drawn_data / "digits")
-    before = features.table(worker, images, taps=True)
+    before = features.table(worker, images, parts=["final", "taps"])
     damage(next((tmp_path / "cache/features").rglob(f"*.{kind}")))
-    assert torch.equal(features.table(worker, images, taps=True), before)
+    assert torch.equal(features.table(worker, images, parts=["final", "taps"]), before)
     assert not to_embed(features, drawn_data / "digits")
 
 

@@ -1,5 +1,5 @@
 """Heads fit a batch of episodes at once.
 
 Each takes support features [episodes, support, width], labels [episodes, support] and the number of ways, and
-returns a `LinearClassifier`. Shots may be unequal, but every class needs one.
+returns a `Classifier`. Shots may be unequal, but every class needs one.
 """

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -9,22 +10,34 @@ from torch import Tensor
 from rayfsl.methods.products import pairwise_products
 
 
+class Classifier(Protocol):
+    def elements_per_query(self, width: int) -> int:
+        """The most numbers that scoring one query holds at once."""
+
+    def __getitem__(self, episodes: slice) -> "Classifier": ...
+
+    def scores(self, queries: Tensor) -> Tensor:
+        """[episodes, queries, width] gives [episodes, queries, ways]."""
+
+
 @dataclass(frozen=True)
 class LinearClassifier:
     weights: Tensor  # [episodes, ways, width]
     bias: Tensor  # [episodes, ways]
 
+    def elements_per_query(self, width: int) -> int:
+        return max(self.weights.shape[1:])
+
     def __getitem__(self, episodes: slice) -> "LinearClassifier":
         return LinearClassifier(self.weights[episodes], self.bias[episodes])
 
     def scores(self, queries: Tensor) -> Tensor:
-        """[episodes, queries, width] gives [episodes, queries, ways]."""
         if len(queries) == 1:
             return pairwise_products(queries, self.weights).add_(self.bias[:, None])
         return torch.baddbmm(self.bias[..., None], self.weights, queries.mT).mT
 
 
-Head = Callable[[Tensor, Tensor, int], LinearClassifier]
+Head = Callable[[Tensor, Tensor, int], Classifier]
 
 
 def one_hot(labels: Tensor, ways: int, like: Tensor) -> Tensor:

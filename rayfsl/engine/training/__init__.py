@@ -1,0 +1,1 @@
+"""Pretraining and meta-training: one loop, which runs alone or on every member of a team."""
