@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 from rayfsl.data.episodes import Cell, sample_episodes
 from rayfsl.data.folders import read_class_folders
 
-RECIPE = Path(__file__).parents[1] / "jobs/dcs_tables_2_to_5.yaml"
+RECIPE = Path(__file__).parents[1] / "jobs/dcs_15_targets.yaml"
 SAMPLED_EPISODES = 3  # of each cell's 600, for the reference protocol
 
 

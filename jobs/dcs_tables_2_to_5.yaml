@@ -1,30 +1,20 @@
-# The DCS paper's protocol: 15 targets against mini-ImageNet's base classes, routed by the midpoint rule.
-#   rayfsl run --config jobs/dcs_tables_2_to_5.yaml --data-root DATA --out OUT
-# DATA holds a tree of class folders under each name below. The paper's backbone is a ResNet-12 trained on the source;
-# this recipe uses a community ResNet-18.
-job: run
-source: mini_imagenet_base
-targets:
-  - mini_imagenet_novel
-  - mini_imagenet_val
-  - coco_crops
-  - dtd
-  - mushrooms_web
-  - cub
-  - flowers
-  - plantvillage
-  - gtsrb
-  - eurosat
-  - aircraft_edges
-  - omniglot
-  - isic
-  - quickdraw
-  - chestx
-backbone: resnet18.a1_in1k
-image_size: 112
-strategies: [lr, near, far, dcs, auto, protonet, simpleshot, cim, baseline]
-ways: 5
-shots: [1, 5, 20]
-episodes: 600
-routing:
-  rule: midpoint
+# Every column of the DCS paper's Tables 2 to 5: train its five models, route each on its own metrics, and compare.
+#   rayfsl chain --config jobs/dcs_tables_2_to_5.yaml --data-root DATA --out OUT
+# In OUT/tables, rfs/dcs is RFS++, deepbdc/dcs is DeepBDC++ and frn/dcs is FRN++. It needs GPUs.
+job: chain
+defaults:
+  run: {config: dcs_15_targets.yaml, image_size: 84}
+stages:
+  baseline-weights: {job: pretrain, config: training/baseline.yaml}
+  rfs-weights: {job: pretrain, config: training/rfs.yaml}
+  deepbdc-weights: {job: pretrain, config: training/deepbdc.yaml}
+  frn-pretraining: {job: pretrain, config: training/frn_pretraining.yaml}
+  frn-weights: {job: metatrain, config: training/frn.yaml, backbone: "stage:frn-pretraining"}
+  protonet-weights: {job: metatrain, config: training/protonet.yaml, backbone: "stage:baseline-weights"}
+
+  rfs: {job: run, backbone: "stage:rfs-weights", strategies: [lr, cim, near, far, dcs]}
+  protonet: {job: run, backbone: "stage:protonet-weights", strategies: [protonet]}
+  baseline: {job: run, backbone: "stage:baseline-weights", strategies: [baseline]}
+  deepbdc: {job: run, backbone: "stage:deepbdc-weights", strategies: [deepbdc, dcs]}
+  frn: {job: run, backbone: "stage:frn-weights", strategies: [frn, dcs]}
+  tables: {job: compare, runs: ["stage:rfs", "stage:protonet", "stage:baseline", "stage:deepbdc", "stage:frn"]}

@@ -1,16 +1,15 @@
-# The SHA paper's protocol: 5 to 2,560 ways, with 600 episodes below 160 ways and 80 from there. It needs many GPUs.
-#   rayfsl manyway --config jobs/sha_table_2.yaml DATA/imagenet_mnc --out OUT
-# The paper runs simpleshot on these pretrained weights, and every other method on weights meta-trained from them.
-# To do the same, write a method as `sha-cpcc=CHECKPOINT`.
-job: manyway
-backbone: vit_small_patch16_224.dino
-image_size: 224
-methods: [simpleshot, protonet, baseline, pmf, sha-cpcc, sha-triplet]
-ways: [5, 10, 20, 40, 80, 160, 320, 640, 1000, 1280, 2560]
-shots: [1, 5]
-queries: 15
-base_classes: 1000
-chunk_size: 256
-finetune:
-  steps: 50
-  learning_rate: 1e-6
+# The SHA paper's Table 2: SimpleShot and the baseline on pretrained weights, and the rest on meta-trained ones.
+#   rayfsl chain --config jobs/sha_table_2.yaml --data-root DATA --out OUT
+job: chain
+stages:
+  meta-trained: {job: metatrain, config: training/protonet_fix.yaml}
+  table:
+    job: manyway
+    config: sha_protocol.yaml
+    methods:
+      - simpleshot
+      - baseline
+      - {name: protonet-fix, method: simpleshot, backbone: "stage:meta-trained"}
+      - pmf=stage:meta-trained
+      - sha-cpcc=stage:meta-trained
+      - sha-triplet=stage:meta-trained

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rayfsl.config.chain import ChainConfig
@@ -72,7 +73,7 @@ def compare(
 
 def chain(config: ConfigFile | None = None, *, quiet: bool = False, **settings: Any) -> dict[str, "Outcome"]:
     """Run a recipe's stages in order, once all are found valid. Returns what each gave, by name."""
-    stages = load_config(ChainConfig, config, settings).stage_configs()
+    stages = load_config(ChainConfig, config, settings).stage_configs(Path(config or "").parent)
     from rayfsl.pipelines.chain import chain_job
 
     return chain_job(stages, _reporter(quiet))

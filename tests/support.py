@@ -1,6 +1,8 @@
 """Pieces that several test files use."""
 
+import ipaddress
 import json
+import re
 import subprocess
 import sys
 import time
@@ -78,11 +80,11 @@ def descendants(process):
     return psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
 
 
-def actors(process):
+def actors(process, kind="Task|RayfslWorker"):
     found = []
     for child in descendants(process):
         with suppress(psutil.Error):
-            if (title := "".join(child.cmdline())).startswith("ray::") and ("Task" in title or "Rayfsl" in title):
+            if re.match(f"ray::.*({kind})", "".join(child.cmdline())):
                 found.append(child)
     return found
 
@@ -108,3 +110,8 @@ def wait_until(condition, process=None, seconds=180):
 
 def weights_of(out, name="backbone"):
     return safetensors.torch.load(open_store(str(out)).read(f"{name}.safetensors"))
+
+
+def is_loopback(address):
+    parsed = ipaddress.ip_address(address.ip)
+    return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback

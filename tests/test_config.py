@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -78,13 +77,6 @@ def test_a_methods_own_settings_override_only_what_they_name():
         settings = each.finetune_settings(each.methods[0])
         assert (settings.steps, settings.learning_rate) == (3, 0.1)
     assert (config.episodes_at(159), config.episodes_at(160)) == (600, 80)
-
-
-@pytest.mark.parametrize("recipe", sorted(Path(__file__).parents[1].glob("jobs/*.yaml")), ids=lambda path: path.stem)
-def test_every_recipe_is_valid(recipe):
-    values = read_yaml(recipe)
-    config = load_config(KINDS[values["job"]], recipe, {"out": "/out", "targets": values.get("targets", "/d/a")})
-    assert config.backbone == values["backbone"]
 
 
 @pytest.mark.parametrize(("arguments", "status"), [(["--help"], 0), (["run", "a", "--out", "b", "--shots", "x"], 1)])

@@ -1,6 +1,7 @@
 """Settings of `rayfsl chain`: jobs in order, each of which may take what earlier ones wrote."""
 
 import re
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt
@@ -38,17 +39,20 @@ class ChainConfig(Settings):
     device: Device | None = None
     address: str | None = None
 
-    def stage_configs(self) -> dict[str, StageConfig]:
-        """A stage writes to `OUT/<its name>`, which `stage:<its name>` stands for in later ones."""
+    def stage_configs(self, folder: Path) -> dict[str, StageConfig]:
+        """A stage writes to `OUT/<its name>`, which `stage:<its name>` stands for in later ones.
+
+        A stage's `config` names a file of settings, from `folder`, which the defaults and its own override.
+        """
         configs: dict[str, StageConfig] = {}
         for name, settings in self.stages.items():
             try:
-                configs[name] = self._stage_config(name, settings, list(configs))
+                configs[name] = self._stage_config(name, settings, list(configs), folder)
             except RayfslError as error:
                 raise RayfslError(f"In the stage {name}: {error}") from error
         return configs
 
-    def _stage_config(self, name: str, settings: dict[str, Any], earlier: list[str]) -> StageConfig:
+    def _stage_config(self, name: str, settings: dict[str, Any], earlier: list[str], folder: Path) -> StageConfig:
         if not re.fullmatch(r"\w[\w+-]*", name):
             raise RayfslError("Its name becomes a folder, so use letters, digits, `_`, `+` and `-`.")
         if (kind := JOBS.get(str(settings.get("job")))) is None:
@@ -68,5 +72,8 @@ class ChainConfig(Settings):
             return value
 
         shared = self.model_dump(include=FOR_EVERY_STAGE & kind.model_fields.keys())
-        defaults = self.defaults.get(settings["job"], {})
-        return load_config(kind, None, linked(defaults), linked(settings), shared | {"out": f"{self.out}/{name}"})
+        defaults, settings = linked(self.defaults.get(settings["job"], {})), linked(settings)
+        file = settings.pop("config", defaults.pop("config", None))
+        return load_config(
+            kind, file and folder / str(file), defaults, settings, shared | {"out": f"{self.out}/{name}"}
+        )

@@ -13,7 +13,7 @@ import ray
 import torch
 from ray.cluster_utils import Cluster
 from s3_server import free_port
-from support import accuracies, read_results
+from support import accuracies, read_results, weights_of
 
 import rayfsl
 from rayfsl.engine.worker import Failure, Task
@@ -121,3 +121,10 @@ def test_a_wrong_token_is_refused(cluster, quick):
     environment = os.environ | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
     assert done.returncode == 1 and "RAY_AUTH_TOKEN" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_training_on_the_cluster_is_that_of_one_process(cluster, drawn_data, tmp_path):
+    settings = {"data": drawn_data / "photos", "image_size": 16, "epochs": 1, "precision": "float32"}
+    rayfsl.pretrain(**settings, workers=0, out=tmp_path / "alone")
+    rayfsl.pretrain(**settings, workers=2, address=cluster.address, out=tmp_path / "team")
+    torch.testing.assert_close(weights_of(tmp_path / "team"), weights_of(tmp_path / "alone"), atol=1e-3, rtol=1e-3)

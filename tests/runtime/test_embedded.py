@@ -1,13 +1,12 @@
 """The command on embedded Ray, and what happens when its processes are killed."""
 
-import ipaddress
 import os
 import signal
 import string
 
 import pyarrow.parquet as pq
 import pytest
-from support import accuracies, actors, alive, descendants, finished, read_results, started, wait_until
+from support import accuracies, actors, alive, descendants, finished, is_loopback, read_results, started, wait_until
 
 import rayfsl
 from rayfsl.data import drawn
@@ -76,9 +75,9 @@ def test_two_workers_give_the_same_results_though_one_is_killed(large, tmp_path)
 def test_a_killed_driver_redoes_only_unfinished_shards(large, tmp_path):
     with start(large, tmp_path) as process:
         wait_until(lambda: len(shards(tmp_path)) >= 3, process)
-        children = descendants(process)
+        workers = actors(process)
         process.kill()
-        wait_until(lambda: not alive(children), seconds=90)
+        wait_until(lambda: not alive(workers))
     kept = shards(tmp_path)
     with start(large, tmp_path) as process:
         finished(process)
@@ -86,11 +85,6 @@ def test_a_killed_driver_redoes_only_unfinished_shards(large, tmp_path):
     total = read_results(large[1])["execution"]["embedded_images"]
     assert 0 < read_results(tmp_path / "out")["execution"]["embedded_images"] <= total - 512 * (len(kept) - 1)
     assert_same_results(tmp_path / "out", large[1])
-
-
-def is_loopback(address):
-    parsed = ipaddress.ip_address(address.ip)
-    return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback
 
 
 def test_ray_stays_on_loopback_with_a_token_and_ctrl_c_ends_it(large, tmp_path, monkeypatch):

@@ -1,0 +1,11 @@
+# FRN's episodic stage, from the output of frn_pretraining.yaml.
+#   rayfsl metatrain --config jobs/training/frn.yaml --data-root DATA --out OUT --backbone PRETRAINED
+job: metatrain
+data: mini_imagenet_base
+validation: mini_imagenet_val
+method: frn
+ways: 20
+shots: 5
+epochs: 150
+episodes: 96  # as many images as mini-ImageNet's base classes have
+patience: 0

@@ -1,0 +1,126 @@
+"""Every recipe, at toy size, and the commands that join runs."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+from support import accuracies
+
+import rayfsl
+from rayfsl.config.chain import JOBS, ChainConfig
+from rayfsl.config.loading import load_config, read_yaml
+from rayfsl.pipelines.chain import chain_job
+from rayfsl.report.terminal import Reporter
+
+FOLDER = Path(__file__).parents[2] / "jobs"
+RECIPES = sorted(str(file.relative_to(FOLDER)) for file in FOLDER.rglob("*.yaml"))
+
+
+def toy(config, data, checkpoints):
+    """The stage with its sizes, data and downloaded backbones replaced, and everything else as the recipe has it."""
+
+    def local(backbone):
+        return backbone and (str(checkpoints["test_vit"]) if backbone.endswith((".dino", "_in1k")) else backbone)
+
+    values = config.model_dump(exclude_none=True)
+    if config.job == "compare":
+        return config
+    values |= {"image_size": 32, "backbone": local(config.backbone), "queries": 2, "shots": 1}
+    if config.job in ("run", "manyway"):
+        values |= {"targets": [data / name for name in ("digits", "flowers", "photos")[: len(config.targets)]]}
+        values |= {"source": config.source and data / "photos", "ways": 3, "episodes": 2}
+        values["finetune"] |= {"steps": 1}
+        for method in values.get("methods", ()):
+            method["backbone"] = local(method.get("backbone"))
+    else:
+        values |= {"data": data / "flowers", "validation": config.validation and data / "digits", "epochs": 1}
+        if config.job == "pretrain":
+            values |= {"bdc_width": 8, "distillation_rounds": min(1, config.distillation_rounds), "batch_size": 40}
+        else:
+            values |= {"episodes": 2, "validation_episodes": 2, "ways": min(config.ways or 5, 6)}
+    return type(config).model_validate(values)
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_recipe_runs_at_toy_size(recipe, drawn_data, checkpoints, tmp_path):
+    file, places = FOLDER / recipe, {"out": tmp_path / "out", "workers": 0, "device": "cpu"}
+    if (job := read_yaml(file)["job"]) == "chain":
+        stages = load_config(ChainConfig, file, places).stage_configs(FOLDER)
+    else:
+        stages = {"only": load_config(JOBS[job], file, places)}
+    outcomes = chain_job({name: toy(each, drawn_data, checkpoints) for name, each in stages.items()}, Reporter(True))
+    assert all(Path(each.out, "report.html").exists() for each in stages.values()) and len(outcomes) == len(stages)
+    if recipe == "dcs_tables_2_to_5.yaml":
+        assert {row.strategy for row in outcomes["tables"].results} >= {
+            *("protonet/protonet", "baseline/baseline", "rfs/cim", "rfs/lr", "deepbdc/deepbdc", "frn/frn"),
+            *("rfs/dcs", "deepbdc/dcs", "frn/dcs"),
+        }
+        assert len({outcomes[name].thresholds.distance for name in ("rfs", "deepbdc", "frn")}) == 3
+
+
+@pytest.mark.parametrize(
+    ("stage", "message"),
+    [
+        ({"job": "run", "targets": "digits", "backbone": "stage:nope"}, "no earlier stage named 'nope'"),
+        ({"job": "run", "targets": "digits", "shot": 1}, "In the stage last: Unknown setting `shot`"),
+        ({"job": "tuning"}, "`job` must be one of"),
+        ({"job": "run", "config": "absent.yaml"}, "Cannot read the configuration"),
+    ],
+)
+def test_a_chain_checks_every_stage_before_it_runs_one(drawn_data, tmp_path, stage, message):
+    stages = {"first": {"job": "pretrain", "data": "photos"}, "last": stage}
+    with pytest.raises(rayfsl.RayfslError, match=message):
+        rayfsl.chain(stages=stages, data_root=drawn_data, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_chain_resumes_at_the_stage_that_failed(own_data, tmp_path):
+    stages = {
+        "weights": {"job": "pretrain", "data": "photos", "epochs": 1, "image_size": 16},
+        "results": {"job": "run", "targets": "late", "backbone": "stage:weights", "queries": 2},
+    }
+    settings = {"stages": stages, "data_root": own_data, "out": tmp_path / "out", "workers": 0}
+    with pytest.raises(rayfsl.IncompleteJobError, match="The stage results did not finish") as raised:
+        rayfsl.chain(**settings)
+    shutil.copytree(own_data / "digits", own_data / "late")
+    outcomes = rayfsl.chain(**settings, **{"stages.results.episodes": 7})
+    assert outcomes["weights"].epochs == raised.value.results["weights"].epochs
+    assert outcomes["results"].results[0].episodes == 7
+
+
+def test_compare_pairs_only_the_episodes_that_agree(quick, checkpoints, tmp_path):
+    changes = {"a": {}, "=b": {"backbone": checkpoints["test_vit"], "episodes": 12}, "c": {"seed": 1}}
+    runs = {name: rayfsl.run("digits", **quick | each | {"out": tmp_path / name}) for name, each in changes.items()}
+    comparison = rayfsl.compare([tmp_path / name for name in runs], out=tmp_path / "all")
+    assert accuracies(comparison) == {
+        (target, f"{name}/{strategy}", *cell): accuracy
+        for name, results in runs.items()
+        for (target, strategy, *cell), accuracy in accuracies(results).items()
+    }
+    rows = {row.strategy: row for row in comparison.results if row.shots == 1}
+    first, second = (
+        pq.read_table(tmp_path / name / "episodes.parquet", filters=[("shots", "=", 1)])["accuracy_auto"].to_numpy()
+        for name in ("a", "=b")
+    )
+    assert rows["=b/auto"].difference == pytest.approx((second - first[:12]).mean())
+    assert [rows[name].versus for name in ("a/lr", "a/auto", "=b/auto", "c/lr")] == [None, "a/lr", "a/auto", None]
+    assert "4 result(s) of c share no episode" in (tmp_path / "all/report.html").read_text()
+    with (tmp_path / "all/comparison.csv").open() as file:
+        assert "'=b/lr" in {row["strategy"] for row in csv.DictReader(file)}
+    assert json.loads((tmp_path / "all/comparison.json").read_text())["format"] == 1
+
+
+def test_compare_names_what_it_cannot_use(quick, tmp_path):
+    rayfsl.run("digits", **quick)
+    with pytest.raises(rayfsl.RayfslError, match="a finished `run` or `manyway`"):
+        rayfsl.compare([quick["out"], tmp_path / "nothing"])
+    with pytest.raises(rayfsl.RayfslError, match="Two runs are named 'out'"):
+        rayfsl.compare([quick["out"], tmp_path / "other/out"])
+    with pytest.raises(rayfsl.RayfslError, match="would replace"):
+        rayfsl.compare([quick["out"]], out=quick["out"])
+    (quick["out"] / "episodes.parquet").write_text("cut short")
+    with pytest.raises(rayfsl.RayfslError, match="are damaged"):
+        rayfsl.compare([quick["out"]])
