@@ -9,7 +9,7 @@ from html.parser import HTMLParser
 import pytest
 
 import rayfsl
-from rayfsl.report.terminal import print_results
+from rayfsl.report.closing import print_outcome
 
 TARGET = "=1+1 <img src=x> $\\bad{$ [red]猫\x1b"
 CLASS = "<script>alert(1)<\\script> $^$"
@@ -42,7 +42,7 @@ def test_names_stay_text_in_the_page_the_csv_and_the_terminal(results, quick, ca
     assert TARGET in page.text and (CLASS in page.text) == (results.job == "manyway")
     assert "script" not in page.tags and all(address.startswith("data:") for address in page.addresses)
     assert {row["target"] for row in csv.DictReader((quick["out"] / "results.csv").open())} == {f"'{TARGET}"}
-    print_results(results)
+    print_outcome(results)
     assert "[red]猫\\x1b" in capsys.readouterr().out
 
 
