@@ -10,6 +10,7 @@ from typing import ParamSpec
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
@@ -95,9 +96,7 @@ def against_ways(rows: list[Row]) -> Figure:
         axes.set(xscale="log", xlabel="ways", ylabel=label)
         axes.set_xticks(ticks, map(str, ticks), rotation=60, fontsize=8)
         axes.xaxis.set_minor_locator(NullLocator())
-    seconds.set_yscale("log")
-    seconds.yaxis.set_major_formatter("{x:g}")
-    seconds.yaxis.set_minor_formatter("{x:.3g}" if np.ptp(np.log10(seconds.get_ylim())) < 1 else "")
+    _logarithmic(seconds)
     memory.set_ylim(0, memory.get_ylim()[1] * 1.1)
     figure.legend(lines, [*map(_drawable, by_strategy)], frameon=False, loc="outside upper center", ncols=5)
     return figure
@@ -145,9 +144,16 @@ def training_curves(epochs: list[Epoch], best_epoch: int | None) -> Figure:
     if best_epoch:
         accuracy.axvline(best_epoch, color="grey", linestyle="--", linewidth=1, label="kept")
     accuracy.legend(frameon=False)
-    rate.set_yscale("log")
+    _logarithmic(rate)
     speed.set_ylim(0, speed.get_ylim()[1] * 1.1)
     return figure
+
+
+def _logarithmic(axes: Axes) -> None:
+    """With plain labels, since the default ones are mathematics."""
+    axes.set_yscale("log")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter("{x:.3g}" if np.ptp(np.log10(axes.get_ylim())) < 1 else "")
 
 
 def _drawable(name: str) -> str:
