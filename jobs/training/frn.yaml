@@ -4,6 +4,7 @@ job: metatrain
 data: mini_imagenet_base
 validation: mini_imagenet_val
 method: frn
+from_scratch: false
 ways: 20
 shots: 5
 epochs: 150

@@ -4,6 +4,8 @@ job: metatrain
 data: mini_imagenet_base
 validation: mini_imagenet_val
 method: protonet
+from_scratch: false
+metric: euclidean
 ways: 5
 shots: 5
 queries: 16

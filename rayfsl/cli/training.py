@@ -42,6 +42,8 @@ def pretrain(
     distillation_rounds: Annotated[int | None, flag(TRAINING, "Each trains a new student in full.", "0")] = None,
     batch_size: Annotated[int | None, flag(TRAINING, "Over all workers.", OWN)] = None,
     learning_rate: Annotated[float | None, flag(TRAINING, "Before it decays.", OWN)] = None,
+    shots: Annotated[int | None, flag(DATA, "Of the validation episodes.", "5")] = None,
+    queries: Annotated[int | None, flag(DATA, "Of the validation episodes.", "15")] = None,
     precision: Precision = None,
     seed: Seed = None,
     workers: options.Workers = None,
@@ -68,7 +70,9 @@ def metatrain(
     from_scratch: FromScratch = None,
     method: Annotated[str | None, flag(TRAINING, "What to train for.", "protonet", "protonet|protonet-fix|frn")] = None,
     epochs: Epochs = None,
-    learning_rate: Annotated[float | None, flag(TRAINING, "For SGD, at 5 ways: it grows with them.", OWN)] = None,
+    learning_rate: Annotated[
+        float | None, flag(TRAINING, "Its peak. SGD's is for 5 ways, and grows with them.", OWN)
+    ] = None,
     patience: Annotated[int | None, flag(TRAINING, "Stop after so many epochs without a gain; 0 never.", "20")] = None,
     precision: Precision = None,
     seed: Seed = None,

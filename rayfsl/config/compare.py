@@ -18,6 +18,4 @@ class CompareConfig(Settings):
         names = [run.name for run in self.runs]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"Two runs are named {repeated[0]!r}. Name them apart with NAME=PATH")
-        if any(run.location == self.out for run in self.runs):
-            raise ValueError("--out is one of the runs, whose report it would replace. Use another")
         return self

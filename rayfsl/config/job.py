@@ -21,6 +21,7 @@ class JobConfig(Settings):
 
     dataset_keys: ClassVar[tuple[str, ...]]
 
+    job: str
     data_root: Location | None = None  # relative dataset paths are taken under it
     class_depth: dict[str, PositiveInt] = {}  # by dataset name; "*" stands for every other dataset
     max_unreadable: float = Field(0.01, ge=0, le=1)  # share of a dataset's images that may be left out

@@ -36,6 +36,9 @@ def load_config(kind: type[Config], file: ConfigFile | None, *overrides: Mapping
     values: dict[str, Any] = {}
     for layer in (read_yaml(file) if file else {}, *overrides):
         _merge(values, layer)
+    job = kind.model_fields["job"].default
+    if values.get("job", job) != job:
+        raise RayfslError(f"These are settings for `job: {values['job']}`, which `rayfsl {job}` does not run.")
     try:
         return kind.model_validate(values)
     except ValidationError as error:

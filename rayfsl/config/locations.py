@@ -24,7 +24,7 @@ def resolve_location(location: Any, root: str | None = None) -> str:
         return text.rstrip("/")
     if re.match(r"\w+://", text):
         raise ValueError(f"{text} is neither a folder nor an s3:// prefix")
-    path = Path(text).expanduser()
+    path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path raises on an unknown user)
     if root is not None and not path.is_absolute():
         return resolve_location(f"{root}/{path.as_posix()}")
     return os.path.abspath(path)  # noqa: PTH100 (a link keeps its own name)

@@ -98,6 +98,7 @@ class PretrainConfig(TrainingConfig):
     method: Literal["baseline", "rfs", "deepbdc", "frn"] = "rfs"
     batch_size: int | None = Field(None, ge=2)  # over all workers
     distillation_rounds: NonNegativeInt = 0  # each trains a new student for all the epochs
+    head_rate_factor: PositiveFloat | None = None  # how much faster than the network the new layers learn
     bdc_width: int = Field(128, ge=2, le=640)
     ways: int = Field(BASE_WAYS, ge=2)  # of the validation episodes
 
@@ -106,15 +107,17 @@ class PretrainConfig(TrainingConfig):
         return 1 + self.distillation_rounds
 
     def _method_defaults(self, from_scratch: bool) -> dict[str, Any]:
+        values: dict[str, Any]
         if self.method == "frn":
             values = _steps(200, 300, 350) | {"learning_rate": 0.1, "weight_decay": 5e-4, "batch_size": 128}
         else:
             values = _steps(100, 150, 170) | {"learning_rate": 0.05, "weight_decay": 1e-4, "batch_size": 64}
         if self.optimiser == "adam":
             values["learning_rate"] = 1e-3
-        if not from_scratch:  # the full rate would wipe out what the weights know
-            values["learning_rate"] /= 50
-        return values | {"optimiser": "nesterov"}
+        if not from_scratch:  # those rates would wipe out what the weights know
+            values["schedule"] |= {"shape": "cosine", "warmup": 0.05}
+            return values | {"optimiser": "adam", "learning_rate": 2e-5, "head_rate_factor": 50}
+        return values | {"optimiser": "nesterov", "head_rate_factor": 1}
 
 
 class MetatrainConfig(TrainingConfig):
@@ -140,7 +143,8 @@ class MetatrainConfig(TrainingConfig):
         else:
             values = {"epochs": 100, "schedule": {"shape": "cosine", "decay_at": (0.4, 0.8), "warmup": 0.05}}
             values |= {"ways": BASE_WAYS, "optimiser": "sgd", "weight_decay": 0, "learning_rate": 5e-5}
-            values["metric"] = "cosine" if self.method == "protonet-fix" else "euclidean"
+            # Squared distances between a trained network's features are large, and their gradient wrecks it.
+            values["metric"] = "euclidean" if from_scratch and self.method == "protonet" else "cosine"
         if from_scratch and self.optimiser in (None, "adam"):  # those rates only suit trained weights
             values |= {"optimiser": "adam", "learning_rate": 1e-3}
         return values

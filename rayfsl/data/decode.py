@@ -19,6 +19,7 @@ from rayfsl.data.index import ImageIndex
 from rayfsl.errors import MissingFileError, RayfslError
 from rayfsl.store import open_store
 
+OVERSHOOT = 1.25  # by which a processed float image may pass its white
 S3_THREADS = 16  # requests wait on the network, so more of them than cores pay off
 
 
@@ -73,16 +74,25 @@ def _decode(content: bytes, preprocessing: Preprocessing) -> tuple[np.ndarray, t
 def _to_eight_bit_opaque(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I") or image.mode == "F":
         values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
-        # 16-bit files state their white. Other depths do not: take the first usual range that holds the values.
-        ranges = (65535,) if image.mode.startswith("I;16") or image.format == "PPM" else (1, 255, 65535)
-        white = next((top for top in ranges if values.max() <= top), values.max())
-        return Image.fromarray((values.clip(0) * (255 / white)).round().astype(np.uint8))
+        return Image.fromarray(
+            (values * (255 / _white_level(values, image.mode))).clip(0, 255).round().astype(np.uint8)
+        )
     if image.has_transparency_data:
         image = image.convert("RGBA")
         ink = np.asarray(image.convert("L"))[np.asarray(image.getchannel("A")) > 0]
         ground = "black" if ink.size and ink.min() > 223 else "white"  # white strokes would vanish on white
         return Image.alpha_composite(Image.new("RGBA", image.size, ground), image).convert("RGB")
     return image.convert("L" if image.mode in {"1", "L"} else "RGB")
+
+
+def _white_level(values: np.ndarray, mode: str) -> float:
+    """Cameras and scanners put 10 to 14 bits into 16 without saying so: take the first usual depth that holds them."""
+    brightest = float(values.max())
+    if mode == "F" and brightest <= OVERSHOOT:
+        return 1
+    levels = (2**bits - 1 for bits in (8, 10, 12, 14, 16))
+    white = next((level for level in levels if brightest <= level * (OVERSHOOT if mode == "F" else 1)), brightest)
+    return brightest if mode == "F" and brightest < white / 4 else white  # measurements in no usual range
 
 
 def decode_batches(
@@ -103,7 +113,9 @@ def decode_batches(
             except UnreadableImageError as error:
                 unreadable[row] = str(error)
             except MissingFileError as error:
-                raise RayfslError(f"{error} It is a broken link, was moved, or is not on every worker.") from error
+                if not images.is_broken_link(row):
+                    raise RayfslError(f"{error} It was moved, or is not on every worker.") from error
+                unreadable[row] = "a broken link"
         shape = (len(rows), preprocessing.size, preprocessing.size, 3)
         return PixelBatch(
             np.array(rows, np.int64), np.array(pixels, np.uint8).reshape(shape), np.reshape(sides, (-1, 2)), unreadable

@@ -61,7 +61,8 @@ def too_few_classes(class_sizes: np.ndarray, cell: Cell) -> str | None:
         return None
     return (
         f"{cell.ways:,} classes need {cell.shots + cell.queries} images each ({cell.shots} shots and {cell.queries} "
-        f"queries), but {eligible:,} of {len(class_sizes):,} have as many. Lower --ways, --shots or --queries."
+        f"queries), but {eligible:,} of {len(class_sizes):,} have as many. "
+        f"Lower {'--ways, ' * (eligible > 1)}--shots or --queries."
     )
 
 

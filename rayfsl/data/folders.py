@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from rayfsl.data.formats import PICTURE_SUFFIXES
-from rayfsl.data.hashing import hash_texts
-from rayfsl.data.index import ImageIndex
+from rayfsl.data.index import ImageIndex, image_ids
 from rayfsl.errors import RayfslError
 from rayfsl.store import Entry, open_store
 
@@ -33,7 +32,7 @@ def read_class_folders(location: str, class_depth: int | None = None) -> Listing
             other_files.append(entry.path)
     loose_images = [entry.path for entry in folders.pop("", ())]
     if not folders:
-        found = "its images are not in class folders" if loose_images else "it is not a folder that holds images"
+        found = "its images are not in class folders" if loose_images else "it does not exist, or holds no images"
         raise RayfslError(f"No classes in {location}: {found}. Expected {location}/<class>/<image>.")
     if class_depth is None:
         _refuse_ambiguous_tree(location, sorted(folders))
@@ -44,7 +43,7 @@ def read_class_folders(location: str, class_depth: int | None = None) -> Listing
     class_names = tuple(sorted(classes))
     entries = [entry for name in class_names for entry in sorted(classes[name])]
     try:
-        ids = hash_texts(f"{path}\0{stamp}" for path, stamp in entries)
+        ids = image_ids(entries)
     except UnicodeEncodeError as error:
         name = error.object.partition("\0")[0]
         raise RayfslError(f"The name of {name!a} in {location} is not UTF-8. Rename it.") from error

@@ -1,5 +1,6 @@
 """The one image index that every reader yields."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -9,6 +10,11 @@ import pyarrow.compute as pc
 
 from rayfsl.config.methods import SampleSettings
 from rayfsl.data.hashing import hash_texts, mix
+
+
+def image_ids(entries: Iterable[tuple[str, str]]) -> np.ndarray:
+    """From each file's path and stamp."""
+    return hash_texts(f"{path}\0{stamp}" for path, stamp in entries)
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,11 @@ class ImageIndex:
         kept = self.take(np.flatnonzero(is_kept[self.labels]))
         labels = (np.cumsum(is_kept, dtype=np.int32) - 1)[kept.labels]
         return replace(kept, class_names=tuple(compress(self.class_names, is_kept)), labels=labels)
+
+    def is_broken_link(self, row: int) -> bool:
+        """As the listing found it, which gives such a file no stamp."""
+        identity, turns = image_ids([(self.paths[row].as_py(), "")]), int(self.turns[row])
+        return bool(self.ids[row] == (mix(identity, turns) if turns else identity)[0])
 
     def names(self) -> pa.Array:
         """Each image's path, followed by `#rotate90` or the like when it is turned."""

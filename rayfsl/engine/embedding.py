@@ -52,6 +52,15 @@ def batch_size(device: torch.device, image_size: int) -> int:
 @torch.no_grad()
 def embed_pixels(backbone: Backbone, pixels: Tensor, with_map: bool = False) -> Tensor:
     """uint8 [n, side, side, 3] gives float32 [n, all widths]: the final feature, the taps, and any map."""
+    try:
+        return _embed_batch(backbone, pixels, with_map)
+    except torch.OutOfMemoryError as error:
+        if len(pixels) == 1:
+            raise RayfslError("One image does not fit in the GPU's memory. Lower --image-size.") from error
+    return torch.cat([embed_pixels(backbone, half, with_map) for half in pixels.tensor_split(2)])
+
+
+def _embed_batch(backbone: Backbone, pixels: Tensor, with_map: bool) -> Tensor:
     images = backbone.normalise(pixels)
     with mixed_precision(images.device):
         features = torch.cat(backbone.features_and_taps(images, with_map), 1)

@@ -54,7 +54,9 @@ class FinetuneTask(EpisodeTask):
             predictions = self._classify(worker, tuner)
         peaks = worker.team.gather(torch.tensor([usage.peak_bytes], device=worker.device), worker.team.size)
         usage = replace(usage, peak_bytes=int(peaks.max()))
-        return Artifact(predictions, asdict(usage) | {"losses": losses, "workers": worker.team.size})
+        return Artifact(
+            predictions, asdict(usage) | {"losses": losses, "workers": worker.team.size, "chunk_size": self.chunk_size}
+        )
 
     def tuner(self, worker: Worker, backbone: Backbone) -> "Finetuner":
         from rayfsl.engine.finetuner import Finetuner  # timm takes seconds to import

@@ -30,9 +30,13 @@ class Criterion(nn.Module):
 
 
 class LinearLogits(Criterion):
-    def __init__(self, width: int, classes: int, dropout: float) -> None:
+    def __init__(self, width: int, classes: int, dropout: float, from_zero: bool) -> None:
+        """`from_zero` keeps a random layer's gradient away from trained weights."""
         super().__init__()
-        self.layers = nn.Sequential(nn.Dropout(dropout), nn.Linear(width, classes))
+        linear = nn.Linear(width, classes)
+        if from_zero:
+            nn.init.zeros_(linear.weight)
+        self.layers = nn.Sequential(nn.Dropout(dropout), linear)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.layers(features)
@@ -77,7 +81,12 @@ class ReconstructionCriterion(Criterion):
         super().__init__()
         self.start = start
         self.alpha, self.beta = (nn.Parameter(torch.tensor(each), learns_ridge) for each in (start.alpha, start.beta))
-        self.logit_scale = nn.Parameter(torch.tensor(start.logit_scale))
+        # As a logarithm: a plain factor can cross zero early on, and training then never recovers.
+        self.log_scale = nn.Parameter(torch.tensor(start.logit_scale).abs().log())
+
+    @property
+    def logit_scale(self) -> Tensor:
+        return self.log_scale.exp()
 
     def head(self) -> Head:
         return partial(reconstruction_head, channels=self.start.channels, alpha=self.alpha, beta=self.beta)

@@ -7,7 +7,7 @@ import timm
 from timm.models import split_model_name_tag
 from torch import nn
 
-from rayfsl.config.architectures import own_architecture
+from rayfsl.config.architectures import VARIANTS, own_architecture
 from rayfsl.data.decode import Preprocessing
 from rayfsl.errors import RayfslError
 from rayfsl.models import networks
@@ -17,6 +17,11 @@ from rayfsl.models.spec import BackboneSpec
 OWN_PREPROCESSING = Preprocessing(
     size=84, crop_share=84 / 92, interpolation="bilinear", mean=(0.472, 0.453, 0.410), std=(0.277, 0.268, 0.285)
 )
+
+
+def is_architecture(name: str) -> bool:
+    """A bare name, with no tag, variant or extension."""
+    return "." not in name and (name in VARIANTS or timm.is_model(name))
 
 
 def architecture_spec(name: str, image_size: int | None) -> BackboneSpec:

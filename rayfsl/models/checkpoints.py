@@ -93,8 +93,9 @@ def _read_state(content: bytes, name: str) -> tuple[dict[str, Any], dict[str, Te
         else:
             with torch.serialization.safe_globals([argparse.Namespace]):
                 saved = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
-        nested = (saved[key] for key in ("state_dict", "model", "state") if isinstance(saved.get(key), dict))
-        return saved, {key: tensor.detach() for key, tensor in clean_state_dict(next(nested, saved)).items()}
+        nested: list[Any] = [saved.get(key) for key in ("state_dict", "model", "state")]
+        state = next((each for each in nested if isinstance(each, dict)), saved)
+        return saved, {key: tensor.detach() for key, tensor in clean_state_dict(state).items()}
     except Exception as error:  # the unpickler raises many types
         raise RayfslError(
             f"{name} is not a state dict in safetensors or torch format, or it holds pickled code, which is never "

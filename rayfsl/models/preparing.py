@@ -28,5 +28,4 @@ def spec_for_method(
     if method != "frn" or spec.frn:
         return spec
     channels, _ = trial.map_shape()
-    scale = 1.0 if spec.architecture.startswith("conv4") else channels**-0.5
-    return spec.model_copy(update={"frn": Reconstruction(channels, scale)})
+    return spec.model_copy(update={"frn": Reconstruction(channels, channels**-0.5)})

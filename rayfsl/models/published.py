@@ -27,7 +27,9 @@ def recognise(
         return any(key.startswith(prefix) for key in state)
 
     def spec_of(default: str, size: int, **preprocessing: Any) -> BackboneSpec:
-        spec = architecture_spec(architecture or default, image_size or size)
+        spec = architecture_spec(
+            default if architecture in (None, default.partition(".")[0]) else str(architecture), image_size or size
+        )
         return spec.model_copy(update={"preprocessing": spec.preprocessing.model_copy(update=preprocessing)})
 
     if has("feature_extractor."):
@@ -57,7 +59,7 @@ def recognise(
         return spec, _renamed(state, {"backbone.": ""}, ("scale_cls", "bias"))
 
     if "model" in saved and has("layer1.0.downsample.") and not has("conv1."):
-        is_cifar = image_size == 32 or "cifar" in str(getattr(saved.get("opt"), "dataset", "")).lower()
+        is_cifar = "cifar" in str(getattr(saved.get("opt"), "dataset", "cifar" * (image_size == 32))).lower()
         spec = spec_of("resnet12.rfs", 32 if is_cifar else 84, crop_share=1.0, **(CIFAR if is_cifar else MINI_IMAGENET))
         return spec, _renamed(state, {}, ("classifier",))
     return None

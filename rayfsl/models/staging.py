@@ -15,10 +15,17 @@ CHECKPOINT_NAME = "backbone.safetensors"  # inside a folder that is given as a b
 
 
 def stage_backbone(
-    cache: Store, name: str, architecture: str | None, image_size: int | None, framing: Framing | None
+    cache: Store,
+    name: str,
+    architecture: str | None,
+    image_size: int | None,
+    framing: Framing | None,
+    by_name: bool = False,
 ) -> tuple[StagedBackbone, BackboneSpec]:
-    """`name` is a timm model, a checkpoint file, or a folder that holds one."""
-    file = find_checkpoint(name)
+    """`name` is a timm model, or unless `by_name` a checkpoint file or a folder that holds one."""
+    file = None if by_name else find_checkpoint(name)
+    if architecture and not file:
+        raise RayfslError(f"--architecture describes a checkpoint, and the backbone {name} is not one.")
     origin = (file[0].locate(file[1]), file[2]) if file else name
     record_path = f"backbones/names/{content_key(origin, architecture, image_size, framing, version('timm'))}"
     if record := read_artifact(cache, record_path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from statistics import fmean
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from rayfsl.config.methods import FinetuneLoss, FinetuneSettings, StrategySettings
 from rayfsl.data.episodes import Cell
+from rayfsl.engine.embedding import read_backbone
 from rayfsl.engine.feature_cache import FeatureCache
 from rayfsl.engine.finetuning import FinetuneTask
 from rayfsl.engine.measuring import ProfileTask
@@ -66,6 +68,8 @@ class TaskMaker:
         features: FeatureCache,
         limit: int | None = None,
     ) -> list[FinetuneTask]:
+        if settings.last_blocks:
+            _require_blocks(features, settings.last_blocks)
         episodes, config = target.episodes[cell][:limit], self.config
         how = loss, settings, config.logistic, config.seed, config.chunk_size
         parts = (episodes[number : number + 1] for number in range(len(episodes)))
@@ -73,6 +77,13 @@ class TaskMaker:
 
     def _once(self, dataset: Selection, task: Any) -> Any:
         return self._tasks.setdefault((dataset.name, task.path), task)
+
+
+@lru_cache
+def _require_blocks(features: FeatureCache, last_blocks: int) -> None:
+    from rayfsl.models.blocks import split_backbone  # timm takes seconds to import
+
+    split_backbone(read_backbone(features.store, features.backbone), last_blocks)
 
 
 def plan_of(columns: Iterable[Column], kind: type[EpisodeTask]) -> Plan:
@@ -100,17 +111,21 @@ def complete_scoring(job: Job, columns: Iterable[Column]) -> None:
 def collect_scores(job: Job, columns: Iterable[Column], with_usage: bool) -> list[CellScores]:
     """What has finished. A column with a failed task is left out whole, since the rest would be a biased sample."""
     columns = list(columns)
-    lost = {task for column in columns if job.has_failed(column.scope) for task in column.tasks}
+    lost = {task: job.failures[each.scope] for each in columns if each.scope in job.failures for task in each.tasks}
     cells: dict[tuple[str, Cell], CellScores] = {}
     for column in columns:
         done = [task for task in column.tasks if task in job.results]
-        if not done or column.tasks[0] in lost:
+        if column.tasks[0] in lost:  # also where it only shares the work of the column that failed
+            job.fail(column.scope, lost[column.tasks[0]])
+        if not done or job.has_failed(column.scope):
             continue
         notes = [job.results[task].note for task in done]
         numbers = np.concatenate([task.episodes.numbers for task in done])
         details = {"backbone": done[0].features.backbone.name, "saw": "support"} | column.details
         if isinstance(done[0], FinetuneTask):
             details["finetuning"] = _finetuning(done[0], notes)
+        if isinstance(done[0], ScoreTask) and done[0].strategy == "simpleshot" and done[0].source:
+            details["variant"] = "centred on the source"
         if with_usage:
             details["seconds_per_episode"] = sum(note["seconds"] for note in notes) / len(numbers)
             details["peak_memory_mb"] = max(note["peak_bytes"] for note in notes) / 1e6
@@ -131,6 +146,8 @@ def _finetuning(task: FinetuneTask, notes: list[dict[str, Any]]) -> Finetuning:
         optimiser=settings.optimiser_for(task.loss),
         last_blocks=settings.last_blocks,
         zscore=settings.zscore_for(task.loss),
+        workers=notes[-1]["workers"],
+        chunk_size=notes[-1]["chunk_size"],
         first_loss=first,
         last_loss=last,
     )

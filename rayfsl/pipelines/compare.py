@@ -14,7 +14,7 @@ from rayfsl.config.locations import Dataset
 from rayfsl.data.hashing import hash_texts
 from rayfsl.errors import MissingFileError, RayfslError
 from rayfsl.report.comparison import Comparison, write_comparison
-from rayfsl.report.files import versions
+from rayfsl.report.files import output_store, versions
 from rayfsl.report.results import Results, Row
 from rayfsl.report.scores import mean_and_interval
 from rayfsl.store import open_store
@@ -49,7 +49,7 @@ def compare_job(config: CompareConfig) -> Comparison:
         versions=versions(),
     )
     if config.out:
-        write_comparison(open_store(config.out), comparison)
+        write_comparison(output_store(config.out, config.job), comparison)
     return comparison
 
 

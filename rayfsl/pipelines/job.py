@@ -13,10 +13,11 @@ from rayfsl.engine.scoring import EpisodeTask
 from rayfsl.engine.worker import CachedTask, Failure, InProcessPool, Pool, Task
 from rayfsl.errors import RayfslError
 from rayfsl.models.spec import BackboneSpec
-from rayfsl.models.staging import stage_backbone
-from rayfsl.pipelines.session import Session, writable_store
+from rayfsl.models.staging import find_checkpoint, stage_backbone
+from rayfsl.pipelines.session import Session
 from rayfsl.report.results import Execution
 from rayfsl.report.terminal import Reporter
+from rayfsl.store import writable_store
 from rayfsl.store.artifacts import Artifact, read_artifact
 
 
@@ -35,7 +36,7 @@ class Job(Session):
 
     def __init__(self, config: EvaluationConfig, reporter: Reporter, max_hours: float | None = None) -> None:
         super().__init__(config, reporter)
-        self.cache = writable_store(config.cache_location)
+        self.cache = writable_store(config.cache_location, "--cache")
         self.group_size: int | None = 1  # takes effect when the workers start
         self.failures: dict[Scope, str] = {}
         self.results: dict[Task, Artifact] = {}
@@ -61,7 +62,8 @@ class Job(Session):
         """The feature cache of a backbone, by default the job's."""
         config, name = self.config, backbone or self.config.backbone
         if name not in self.backbones:
-            staged, spec = stage_backbone(self.cache, name, config.architecture, config.image_size, config.framing)
+            architecture = config.architecture if name == config.backbone or find_checkpoint(name) else None
+            staged, spec = stage_backbone(self.cache, name, architecture, config.image_size, config.framing)
             self.backbones[name] = FeatureCache(self.cache, staged, self.device_type), spec
         return self.backbones[name][0]
 
@@ -69,7 +71,9 @@ class Job(Session):
         """Go on without `scope`, unless it is the source, which every target needs."""
         if self.config.source and scope == Scope(self.config.source.name):
             raise RayfslError(f"Cannot use the source {scope.dataset}. {message}")
-        self.failures.setdefault(scope, message)
+        if scope not in self.failures:
+            self.failures[scope] = message
+            self.reporter.say(f"Going on without {', '.join(filter(None, scope))}. {message}")
 
     def has_failed(self, scope: Scope) -> bool:
         return scope in self.failures or Scope(scope.dataset) in self.failures

@@ -1,6 +1,5 @@
 """What every job on workers needs: its device, Ray once it is wanted, and its datasets listed."""
 
-import secrets
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -13,15 +12,15 @@ from rayfsl.data.folders import read_class_folders
 from rayfsl.data.index import ImageIndex
 from rayfsl.engine.worker import Worker
 from rayfsl.errors import RayfslError, some_of
+from rayfsl.report.files import output_store
 from rayfsl.report.terminal import Reporter
-from rayfsl.store import Store, open_store
 
 
 class Session(ExitStack):
     def __init__(self, config: JobConfig, reporter: Reporter) -> None:
         super().__init__()
         self.config, self.reporter = config, reporter
-        self.out = writable_store(config.out)
+        self.out = output_store(config.out, config.job)
 
     @cached_property
     def device_type(self) -> str:
@@ -60,11 +59,3 @@ class Session(ExitStack):
             found += f". In no class folder, so left out: {some_of(listing.loose_images)}"
         self.reporter.say(f"{found}.")
         return images
-
-
-def writable_store(location: str) -> Store:
-    """Tried now, and not after hours of work."""
-    store, trial = open_store(location), f".trial-{secrets.token_hex(8)}"
-    store.write(trial, b"")
-    store.delete(trial)
-    return store

@@ -9,6 +9,7 @@ from rayfsl.data.hashing import hash_texts, mix
 from rayfsl.data.index import ImageIndex
 from rayfsl.engine.training.run import BEST, CONFIG, LAST, STATE, TrainingRun, start_store
 from rayfsl.errors import RayfslError, some_of
+from rayfsl.models.provenance import seen_classes
 from rayfsl.models.spec import BackboneSpec, StagedBackbone
 from rayfsl.models.staging import CHECKPOINT_NAME, find_checkpoint, stage_backbone
 from rayfsl.pipelines.session import Session
@@ -35,6 +36,7 @@ def training_job(config: Config, reporter: Reporter) -> TrainingResults:
         architecture=run.spec.architecture,
         checkpoints=run.store.location,
         epochs=progress.epochs,
+        start_accuracy=progress.start_accuracy,
         best_epoch=progress.best_epoch,
         precision=progress.precision,
         classes={role: list(images.class_names) for role, images in run.images.items()},
@@ -54,14 +56,24 @@ def training_job(config: Config, reporter: Reporter) -> TrainingResults:
 
 def plan_run(session: Session, config: Config) -> TrainingRun:
     """Settle all that defines the run, and refuse what cannot work before any worker starts."""
-    if (file := find_checkpoint(config.backbone)) and file[0].locate(file[1]) == session.out.locate(CHECKPOINT_NAME):
+    from rayfsl.models.architectures import is_architecture  # timm takes seconds to import
+    from rayfsl.models.preparing import spec_for_method
+
+    if (file := find_checkpoint(config.backbone)) and is_architecture(config.backbone):
+        session.reporter.say(
+            f"Taking {config.backbone} for the architecture. Write ./{config.backbone} for the folder."
+        )
+        file = None
+    if file and file[0].locate(file[1]) == session.out.locate(CHECKPOINT_NAME):
         raise RayfslError("--out holds the backbone that training starts from, and would replace it. Use another.")
     config = config.resolved(_starts_from_scratch(config, is_checkpoint=file is not None))
     images = _datasets(session, config)
     start, spec = _start(config, is_checkpoint=file is not None)
-
-    from rayfsl.models.preparing import spec_for_method  # timm takes seconds to import
-
+    if "validation" in images and (seen := seen_classes(spec, images["validation"].class_names)):
+        session.reporter.say(
+            f"The starting weights were trained on {len(seen):,} of the validation classes ({some_of(seen)}), which "
+            "favours early epochs. For a fair choice, give other classes with --validation."
+        )
     bdc_width = config.bdc_width if isinstance(config, PretrainConfig) else spec.bdc_width
     spec = spec_for_method(spec, config.method, bdc_width, config.data.name, images["data"].class_names)
     run = TrainingRun(config, spec, start, images)
@@ -81,7 +93,7 @@ def _starts_from_scratch(config: Config, is_checkpoint: bool) -> bool:
 def _start(config: Config, is_checkpoint: bool) -> tuple[StagedBackbone | None, BackboneSpec]:
     if is_checkpoint or not config.from_scratch:
         how = config.backbone, config.architecture, config.image_size, config.framing
-        start, spec = stage_backbone(start_store(config), *how)
+        start, spec = stage_backbone(start_store(config), *how, by_name=not is_checkpoint)
         untrained = spec.model_copy(update={"training_data": None, "training_classes": {}, "frn": None})
         return (None, untrained) if config.from_scratch else (start, spec)
 

@@ -29,7 +29,10 @@ def print_outcome(outcome: Outcome | dict[str, Outcome]) -> None:
     elif isinstance(outcome, Comparison):
         _print(outcome.tables(), [*outcome.notes, *report])
     else:
-        shown = tables.target_table(outcome, False), *tables.accuracy_tables(outcome), tables.budget_table(outcome)
+        accuracies = tables.accuracy_tables(outcome)
+        is_uneven = any(table.note for table in accuracies)
+        differences = tables.accuracy_tables(outcome, paired=True) if is_uneven else []
+        shown = tables.target_table(outcome, False), *accuracies, *differences, tables.budget_table(outcome)
         _print(filter(None, shown), [*tables.notes(outcome), *report, f"Results: {out}/results.json"])
 
 

@@ -9,14 +9,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from rayfsl.errors import RayfslError
 from rayfsl.report.page import render_page
 from rayfsl.report.results import RESULTS_FORMAT, Results, Row, Skipped
 from rayfsl.report.scores import CellScores
 from rayfsl.report.text import settings_text
-from rayfsl.store import Store
+from rayfsl.store import Store, writable_store
 
 CSV_COLUMNS = [*(name for name in Row.model_fields if name != "finetuning"), "skipped"]
 ROW_GROUP_NAMES = 2**21
+WRITTEN_BY = {
+    "results.json": ("run", "manyway"),
+    "training.json": ("pretrain", "metatrain"),
+    "comparison.json": ("compare",),
+}
 PACKAGES = ("rayfsl", "ray", "torch", "timm", "numpy", "pillow")
 
 
@@ -25,9 +31,18 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | installed
 
 
+def output_store(location: str, job: str) -> Store:
+    """Every job writes a `report.html`, so one kind must not write over another's output."""
+    out = writable_store(location, "--out")
+    for name, jobs in WRITTEN_BY.items():
+        if job not in jobs and out.stamp(name):
+            raise RayfslError(f"{location} holds the output of `rayfsl {'` or `'.join(jobs)}`. Use another --out.")
+    return out
+
+
 def write_output(out: Store, results: Results, cells: list[CellScores]) -> None:
     files = {
-        "config.yaml": settings_text(results.config).encode(),
+        "resolved-config.yaml": settings_text(results.config).encode(),
         "results.csv": results_csv(results.results, results.skipped),
         "episodes.parquet": _episodes_parquet(cells),
         "report.html": render_page(results).encode(),

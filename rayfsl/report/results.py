@@ -50,6 +50,8 @@ class Finetuning(Record):
     optimiser: str
     last_blocks: int | None
     zscore: bool
+    workers: int  # that shared an episode, and their chunk, when its time and memory were measured
+    chunk_size: int
     first_loss: float | None  # means over the episodes
     last_loss: float | None
     others_on_same_episodes: dict[str, float] = {}  # the accuracy of each strategy that ran on more episodes
@@ -70,6 +72,7 @@ class Row(Record):
     backbone: str
     saw: Literal["support", "all labels"]  # of the target; routing reads every label
     classes_left_out: int  # with too few images for this cell
+    variant: str | None = None  # of `simpleshot`, which is centred when there is a source
     branch: Literal["near", "far", "finetune"] | None = None  # of `dcs`
     finetuning: Finetuning | None = None
     seconds_per_episode: float | None = None
@@ -110,7 +113,7 @@ class ClassMap(Record):
 
 
 class Execution(Record):
-    """What this invocation did. Nothing else in the results depends on the cache's state."""
+    """What this invocation did. A row's time and memory are those of the invocation that computed it."""
 
     seconds: float
     device: str

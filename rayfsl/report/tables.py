@@ -6,6 +6,8 @@ from statistics import fmean
 
 from rayfsl.report.results import Results, Row, Skipped
 
+FEWER_EPISODES = "* On fewer episodes than the rest of its line: compare by the paired difference, as a mean does."
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -73,8 +75,7 @@ def _accuracy_table(title: str, lines: dict[str, dict[str, Row]], against_ways: 
         if strategies and all(each in line and (line[each].versus or not paired) for each in strategies)
     ]
     if not against_ways and len(complete) > 1:
-        most = max(row.episodes for row in rows)
-        means = (_mean([line[each] for line in complete], paired, most) for each in strategies)
+        means = (_mean(complete, each, paired) for each in strategies)
         body.append(_entries(f"mean of {len(complete)}", *means))
     references = {row.versus for row in rows}
     versus = rows[0].versus if len(references) == 1 else "the first run's like-named strategy, or else its first"
@@ -83,7 +84,7 @@ def _accuracy_table(title: str, lines: dict[str, dict[str, Row]], against_ways: 
         f"{title}: paired difference from {versus}" if paired else f"{title}: accuracy, %",
         ["ways" if against_ways else "target", *strategies],
         body,
-        "* On fewer episodes than the rest of its line: compare by the paired difference." if starred else "",
+        FEWER_EPISODES if starred else "",
     )
 
 
@@ -95,11 +96,20 @@ def _entry(row: Row, paired: bool, most_episodes: int) -> Entry:
     return Entry(text + "*" * (row.episodes < most_episodes), tone)
 
 
-def _mean(rows: list[Row], paired: bool, most_episodes: int) -> str:
-    star = "*" * any(row.episodes < most_episodes for row in rows)
-    if paired:
-        return f"{fmean(row.difference or 0 for row in rows):+.1f}{star}"
-    return f"{fmean(row.accuracy for row in rows):.1f}{star}"
+def _mean(lines: list[dict[str, Row]], strategy: str, paired: bool) -> str:
+    """A few episodes may be easy or hard ones, so their accuracy counts as the reference's plus the difference."""
+    figures, star = [], ""
+    for line in lines:
+        row = line[strategy]
+        is_partial = row.episodes < max(each.episodes for each in line.values())
+        star = "*" if is_partial else star
+        if paired:
+            figures.append(row.difference or 0)
+        elif is_partial and row.versus in line and row.difference is not None:
+            figures.append(line[row.versus].accuracy + row.difference)
+        else:
+            figures.append(row.accuracy)
+    return f"{fmean(figures):{'+' * paired}.1f}{star}"
 
 
 def budget_table(results: Results) -> Table | None:
@@ -124,7 +134,7 @@ def budget_table(results: Results) -> Table | None:
 def method_table(results: Results) -> Table:
     rows = {}
     for row in results.results:
-        how = "frozen"
+        how = f"frozen, {row.variant}" if row.variant else "frozen"
         if tuning := row.finetuning:
             part = f"last {tuning.last_blocks} blocks" if tuning.last_blocks else "whole backbone"
             how = f"{tuning.steps} steps of {tuning.optimiser} at {tuning.learning_rate:g}, {part}"

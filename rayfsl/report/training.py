@@ -20,6 +20,7 @@ class TrainingResults(Record):
     architecture: str
     checkpoints: str  # the run's own folder
     epochs: list[Epoch]
+    start_accuracy: float | None
     best_epoch: int | None
     precision: str
     classes: dict[str, list[str]]  # of "data" and of "validation"
@@ -35,6 +36,9 @@ class TrainingResults(Record):
             f"{fmean(each.images_per_second for each in self.epochs):,.0f} images/s in {self.precision}.",
             f"Kept {'the best' if self.best_epoch else 'the last'} epoch, {kept.epoch}: {_figures(kept)}.",
         ]
+        if self.start_accuracy is not None:
+            verdict = ", so they may serve you better" * (self.start_accuracy > (kept.validation_accuracy or 0))
+            lines.append(f"The starting weights validated at {self.start_accuracy:.1f}%{verdict}.")
         if last.epoch < self.config["epochs"]:
             lines.append(f"Stopped early: validation had not improved for {last.epoch - kept.epoch} epoch(s).")
         if self.unreadable:
@@ -58,7 +62,7 @@ def _figures(epoch: Epoch) -> str:
 def write_training_output(out: Store, results: TrainingResults, weights: dict[str, bytes]) -> None:
     curves = plots.training_curves(results.epochs, results.best_epoch)
     files = weights | {
-        "config.yaml": settings_text(results.config).encode(),
+        "resolved-config.yaml": settings_text(results.config).encode(),
         "report.html": render("training", results=results, curves=curves).encode(),
         "training.json": results.model_dump_json(indent=2).encode(),
     }

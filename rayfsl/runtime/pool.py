@@ -13,7 +13,7 @@ from ray.exceptions import RayError
 from rayfsl.engine.worker import Failure, Task
 from rayfsl.errors import RayfslError
 from rayfsl.runtime.group import Group
-from rayfsl.runtime.resources import MAX_GROUP_SIZE, choose_shape, live_nodes
+from rayfsl.runtime.resources import autoscaler_nodes, choose_shape, even_group_size, live_nodes
 from rayfsl.store.artifacts import Artifact
 
 MAX_ATTEMPTS = 4  # for one task, and for starts in a row
@@ -38,11 +38,11 @@ class ActorPool:
         folder: Path | None,
         say: Callable[[str], None],
     ) -> None:
-        """Without `workers` the pool follows the cluster's size. Without `group_size` a group is all of them."""
+        """Without `workers` the pool follows the cluster's size. Without `group_size` groups divide them evenly."""
         self.device_type, self.workers, self.folder, self.say = device_type, workers, folder, say
         self.shape = choose_shape(device_type, workers, group_size or 1)
-        available = max(1, workers or self.shape.capacity(live_nodes()))
-        self.group_size = group_size or min(available, MAX_GROUP_SIZE)
+        self._asked_group_size = group_size
+        self.group_size = group_size or even_group_size(workers or self.shape.capacity(live_nodes()))
         self._groups: list[Group] = []
         self._running: list[_Running] = []
         self._queue: deque[Task] = deque()
@@ -56,6 +56,7 @@ class ActorPool:
     def run(self, tasks: Iterator[Task], sharded: bool = False) -> Iterator[tuple[Task, Artifact | Failure]]:
         last_sign_of_life = time.monotonic()
         while True:
+            self._shrink_to_fit()
             self._hand_out(tasks, sharded)
             if not self._queue and not self._running:
                 return
@@ -78,6 +79,16 @@ class ActorPool:
     def close(self) -> None:
         while self._groups:
             self._groups.pop().close()
+
+    def _shrink_to_fit(self) -> None:
+        """When lost nodes leave no room for one group, and none will come, go on with smaller groups."""
+        if self._running or self._asked_group_size or self.group_size == 1:
+            return
+        room = max(self.shape.capacity(nodes) for nodes in (live_nodes(), autoscaler_nodes()))
+        if 0 < room < self.group_size:
+            self.close()
+            self.workers, self.group_size = self.workers and room, even_group_size(room)
+            self.say(f"The cluster has shrunk. Going on with {room} worker(s).")
 
     def _hand_out(self, tasks: Iterator[Task], sharded: bool) -> None:
         """Give each idle actor or group a task. While workers are to come, one more is queued to show the need."""

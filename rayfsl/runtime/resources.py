@@ -56,6 +56,11 @@ def cluster_has_gpus() -> bool:
     return any(node.gpus for node in live_nodes() + autoscaler_nodes())
 
 
+def even_group_size(workers: int) -> int:
+    """The size of the fewest groups that can share the workers: 12 make two of 6."""
+    return max(1, workers // math.ceil(max(1, workers) / MAX_GROUP_SIZE))
+
+
 def choose_shape(device_type: str, workers: int | None, group_size: int) -> WorkerShape:
     """The most cores to a worker that still fit the workers wanted. Refuses what can never be scheduled."""
     clusters = (live_nodes(), autoscaler_nodes())

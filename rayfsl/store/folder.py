@@ -65,7 +65,7 @@ class FolderStore(Store):
         try:
             yield
         except OSError as error:
-            kind = MissingFileError if isinstance(error, FileNotFoundError) else StoreError
+            kind = MissingFileError if isinstance(error, FileNotFoundError | NotADirectoryError) else StoreError
             raise kind(f"Cannot {action} {self.locate(path)}: {error.strerror}.") from error
 
 

@@ -30,10 +30,22 @@ def turned_with_exif(format):
 
 
 SIXTEEN_BIT = Image.fromarray(np.asarray(GREY).astype(np.uint16) * 257)
+LIT = np.where(np.asarray(GREY) > 200, 255, np.asarray(GREY)).astype(np.uint8)
 SAME_PICTURES = {
     **{format: (saved(PHOTO, format), PHOTO) for format in ("TIFF", "BMP", "PPM")},
     **{f"16-bit {format}": (saved(SIXTEEN_BIT, format), GREY) for format in ("PNG", "TIFF", "PPM")},
     **{f"EXIF {format}": (turned_with_exif(format), PHOTO) for format in ("PNG", "TIFF")},
+    **{
+        f"{bits} bits in 16": (
+            saved(Image.fromarray((np.asarray(GREY) / 255 * (2**bits - 1)).round().astype(np.uint16))),
+            GREY,
+        )
+        for bits in (8, 10, 12, 14)
+    },
+    "float past white": (
+        saved(Image.fromarray(np.float32(np.where(LIT == 255, 1.02, LIT / 255))), "TIFF"),
+        Image.fromarray(LIT),
+    ),
     "WebP": (saved(PHOTO, "WEBP", lossless=True), PHOTO),
     "RGBA": (saved(PHOTO.convert("RGBA")), PHOTO),
     "CMYK": (saved(PHOTO.convert("CMYK"), "TIFF"), PHOTO),

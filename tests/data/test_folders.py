@@ -36,7 +36,7 @@ def test_nested_folders_are_classes_unless_a_depth_is_given(tmp_path):
         (["train/cat/a.png", "test/cat/a.png"], "splits test, train"),
         (["cat/train/a.png", "cat/val/a.png"], "splits train, val.*--class-depth 1"),
         (["a.png", "b.png"], "not in class folders"),
-        (["a/notes.txt"], "not a folder that holds images"),
+        (["a/notes.txt"], "does not exist, or holds no images"),
         ([os.fsdecode(b"a/caf\xe9.png")], "not UTF-8"),
     ],
 )

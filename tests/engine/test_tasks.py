@@ -10,6 +10,7 @@ from rayfsl.data.decode import decode_all
 from rayfsl.data.episodes import Cell, sample_episodes
 from rayfsl.data.folders import read_class_folders
 from rayfsl.engine import feature_cache, measuring
+from rayfsl.engine.embedding import embed_pixels
 from rayfsl.engine.feature_cache import FeatureCache
 from rayfsl.engine.finetuning import FinetuneTask
 from rayfsl.engine.worker import Worker
@@ -116,3 +117,15 @@ def test_results_do_not_depend_on_the_order_of_episodes(features, worker, drawn_
     forwards = [tuned_weights(task, worker)[0] for task in tasks]
     backwards = [tuned_weights(task, worker)[0] for task in reversed(tasks)]
     assert torch.equal(torch.stack(forwards), torch.stack(backwards[::-1]))
+
+
+def test_a_batch_that_exhausts_memory_is_halved(features, worker):
+    backbone, pixels = features.frozen_backbone(worker), torch.randint(256, (7, 32, 32, 3), dtype=torch.uint8)
+    expected = embed_pixels(backbone, pixels)
+
+    def refuse_large(_, inputs):
+        if len(inputs[0]) > 2:
+            raise torch.OutOfMemoryError
+
+    backbone.network.layer1.register_forward_pre_hook(refuse_large)
+    torch.testing.assert_close(embed_pixels(backbone, pixels), expected, atol=1e-4, rtol=1e-4)

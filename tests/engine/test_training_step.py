@@ -33,7 +33,7 @@ CPU = torch.device("cpu")
 def first_step(run, team):
     trainer = Trainer(run, Worker(CPU, 1, team))
     learner = trainer.learner(0, None)
-    model = learner.model.train(learner.is_live)
+    model = learner.start_epoch()
     (rows,) = learner.steps(1)[:1]
     inputs = trainer.inputs(next(trainer.pixels.frames(rows[None, team.share(len(rows))])), len(rows), 2)
     figures = team.sum_(learner.backward(inputs, rows))
@@ -83,7 +83,7 @@ def test_two_workers_take_the_step_of_one(runs, on_two_workers, case):
 @pytest.mark.parametrize("case", [name for name, (kind, _) in CASES.items() if kind is MetatrainConfig])
 def test_an_episodes_gradient_is_that_of_plain_autograd(runs, case):
     (gradient, *_), learner, inputs = first_step(runs[case], Team())
-    model, labels = learner.model.train(learner.is_live), torch.arange(3)
+    model, labels = learner.start_epoch(), torch.arange(3)
     assert learner.is_live == ("scratch" in case)
     support, query = model.features(inputs(slice(None))).split([6, 9])
     loss = model.criterion(support, labels.repeat_interleave(2), query, labels.repeat_interleave(3), 3)
@@ -92,7 +92,7 @@ def test_an_episodes_gradient_is_that_of_plain_autograd(runs, case):
 
 
 def rates(config, epochs):
-    config = config.resolved(from_scratch=False)
+    config = config.resolved(from_scratch=config.job == "pretrain")
     return [config.schedule.rate(1.0, epoch / config.epochs) for epoch in epochs]
 
 

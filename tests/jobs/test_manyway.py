@@ -31,7 +31,7 @@ def test_every_method_gets_a_row_with_its_backbone_time_and_memory(brief, checkp
 
     (class_map,) = results.class_maps
     assert len(class_map.class_names) == len(class_map.levels[0]) == len(class_map.layout) == 12
-    assert rayfsl.manyway(config=brief["out"] / "config.yaml").execution.computed_tasks == 0
+    assert rayfsl.manyway(config=brief["out"] / "resolved-config.yaml").execution.computed_tasks == 0
 
 
 def test_without_steps_the_tuned_methods_equal_their_frozen_counterparts(brief):

@@ -119,7 +119,7 @@ def test_compare_names_what_it_cannot_use(quick, tmp_path):
         rayfsl.compare([quick["out"], tmp_path / "nothing"])
     with pytest.raises(rayfsl.RayfslError, match="Two runs are named 'out'"):
         rayfsl.compare([quick["out"], tmp_path / "other/out"])
-    with pytest.raises(rayfsl.RayfslError, match="would replace"):
+    with pytest.raises(rayfsl.RayfslError, match="holds the output of `rayfsl run`"):
         rayfsl.compare([quick["out"]], out=quick["out"])
     (quick["out"] / "episodes.parquet").write_text("cut short")
     with pytest.raises(rayfsl.RayfslError, match="are damaged"):

@@ -19,6 +19,7 @@ import rayfsl
 from rayfsl.cli.main import app
 from rayfsl.models.checkpoints import load_checkpoint
 from rayfsl.report.results import Results
+from rayfsl.report.tables import accuracy_tables
 from rayfsl.store import open_store
 
 ALL = "lr,near,far,dcs,auto,protonet,simpleshot,cim,baseline"
@@ -82,7 +83,7 @@ def test_a_second_run_computes_nothing_and_a_changed_file_is_noticed(quick, own_
     first, second = run(), run()
     assert (first.execution.embedded_images, second.execution.computed_tasks) == (144 + 120 + 260, 0)
     assert first.model_dump(exclude={"execution"}) == second.model_dump(exclude={"execution"})
-    assert rayfsl.run(config=quick["out"] / "config.yaml").results == first.results
+    assert rayfsl.run(config=quick["out"] / "resolved-config.yaml").results == first.results
 
     image, other = (next((own_data / "digits" / name).iterdir()) for name in ("digit_0", "digit_1"))
     previous = second
@@ -197,3 +198,24 @@ def test_real_targets_land_where_expected(real_data, tmp_path):
     assert [target.region for target in results.targets] == ["near", "far-hard"]
     assert scores["mini_imagenet_val", "dcs", 5, 5] > 65 > 40 > scores["chestx", "lr", 5, 5]
     assert len(results.targets[0].seen_classes) == 16 and "not the backbone's training data" in results.warnings[0]
+
+
+def test_a_broken_link_is_an_unreadable_image(quick, own_data):
+    (own_data / "digits/digit_0/gone.png").symlink_to(own_data / "nowhere")
+    results = rayfsl.run("digits", **quick | {"data_root": own_data})
+    assert results.targets[0].unreadable == {"digit_0/gone.png": "a broken link"}
+
+
+def test_a_configuration_in_the_output_folder_is_left_alone(quick):
+    quick["out"].mkdir()
+    (file := quick["out"] / "config.yaml").write_text("seed: 3  # mine")
+    rayfsl.run("digits", config=file, **quick)
+    assert file.read_text() == "seed: 3  # mine"
+
+
+def test_the_mean_over_targets_goes_by_paired_differences(quick):
+    hard = {"source": "photos", "routing": {"distance": 0, "difficulty": 0}, "finetune": {"episodes": 2, "steps": 1}}
+    results = rayfsl.run(["digits", "letters"], **quick | {"shots": 1}, **hard, strategies="lr,dcs")
+    plain, tuned = results.results[::2], results.results[1::2]
+    expected = sum(first.accuracy + second.difference for first, second in zip(plain, tuned, strict=True)) / 2
+    assert accuracy_tables(results)[0].rows[-1][-1].text == f"{expected:.1f}*"

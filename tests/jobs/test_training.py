@@ -12,7 +12,7 @@ import rayfsl
 from rayfsl.engine.training import loop
 from rayfsl.models.checkpoints import load_checkpoint
 
-EPISODES = {"ways": 5, "shots": 2, "queries": 3, "episodes": 8, "validation_episodes": 10}
+EPISODES = {"ways": 5, "shots": 2, "queries": 3, "episodes": 12, "validation_episodes": 10}
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def linked(folder, classes):
     [
         ("pretrain", "baseline", {}, "baseline"),
         ("pretrain", "rfs", {"distillation_rounds": 1}, "lr"),
-        ("pretrain", "rfs", {"backbone": "resnet12.rfs", "image_size": 16, "epochs": 3, "batch_size": 32}, "lr"),
+        ("pretrain", "rfs", {"backbone": "resnet12.rfs", "image_size": 16, "epochs": 4, "learning_rate": 0.01}, "lr"),
         ("pretrain", "deepbdc", {"distillation_rounds": 1, "bdc_width": 16, "backbone": "conv4.rfs"}, "deepbdc"),
         ("pretrain", "frn", {"batch_size": 32}, "frn"),
         ("metatrain", "protonet", EPISODES | {"ways": 6}, "protonet"),
@@ -52,11 +52,20 @@ def test_each_method_learns_real_images_and_its_checkpoint_evaluates(
     small, real, tmp_path, job, method, settings, head
 ):
     source, target = linked(tmp_path / "source", real[:8]), linked(tmp_path / "target", real[8:])
-    settings = small | {"data": source, "image_size": 32, "epochs": 4, "method": method} | settings
+    settings = (
+        small
+        | {"data": source, "image_size": 32, "epochs": 6, "method": method, "augment": {"min_area": 0.7}}
+        | settings
+    )
     trained = getattr(rayfsl, job)(**settings)
+    idle = getattr(rayfsl, job)(
+        **settings
+        | {"out": tmp_path / "idle", "learning_rate": 1e-12, "distillation_rounds": 0 if job == "pretrain" else None}
+    )
     for number in range(1 + settings.get("distillation_rounds", 0)):
-        losses = [epoch.loss for epoch in trained.epochs if epoch.round == number]
-        assert len(losses) == settings["epochs"] and losses[-1] < 0.95 * losses[0]
+        first, *_, last = (epoch for epoch in trained.epochs if epoch.round == number)
+        assert last.epoch == settings["epochs"] and last.loss < 0.95 * first.loss
+        assert last.accuracy > idle.epochs[-1].accuracy + 10
     evaluation = {"shots": 5, "episodes": 30, "workers": 0, "out": tmp_path / "results", "finetune": {"episodes": 0}}
     results = rayfsl.run(target, source=source, backbone=small["out"], strategies=[head, "dcs", "auto"], **evaluation)
     assert len(accuracies(results)) == 3 and results.results[0].accuracy > 30  # chance is 20
@@ -93,6 +102,29 @@ def test_meta_training_goes_on_from_pretraining_and_keeps_what_frn_learnt(small,
     first, then = (each.network.layer1[0] for each in (before, after))
     assert 0 < (then[0].weight - first[0].weight).norm() < 0.1 * first[0].weight.norm()
     assert torch.equal(then[1].running_mean, first[1].running_mean)
+
+
+@pytest.mark.parametrize("job", ["pretrain", "metatrain"])
+def test_the_default_rates_keep_what_pretrained_weights_know(small, real_data, tmp_path, job):
+    classes = sorted((real_data / "flowers").iterdir())
+    data = {"data": linked(tmp_path / "a", classes[:6]), "validation": linked(tmp_path / "b", classes[6:11])}
+    episodes = {"episodes": 6, "queries": 3} if job == "metatrain" else {}
+    trained = getattr(rayfsl, job)(**small | data | episodes | {"backbone": "resnet18.a1_in1k", "image_size": 64})
+    assert trained.start_accuracy > 60 and trained.epochs[-1].validation_accuracy > trained.start_accuracy - 4
+
+
+def test_a_folder_named_like_an_architecture_does_not_replace_it(small, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first = rayfsl.pretrain(**small | {"out": "conv4"})
+    assert rayfsl.pretrain(**small | {"out": "conv4"}).epochs == first.epochs
+    assert rayfsl.pretrain(**small).config["from_scratch"]
+    assert not rayfsl.pretrain(**small, backbone="./conv4").config["from_scratch"]
+
+
+def test_another_kind_of_job_cannot_write_over_the_output(small, quick):
+    rayfsl.pretrain(**small)
+    with pytest.raises(rayfsl.RayfslError, match="holds the output of `rayfsl pretrain`"):
+        rayfsl.run("digits", **quick | {"out": small["out"]})
 
 
 class Interrupt(BaseException):

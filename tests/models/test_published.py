@@ -94,6 +94,8 @@ def test_rfs(images):
     backbone = load({"model": model, "opt": argparse.Namespace(dataset="miniImageNet")})
     close(backbone(images), direct_map(state, images, pools=4).mean((2, 3)))
     assert (backbone.spec.preprocessing.size, backbone.spec.preprocessing.crop_share) == (84, 1)
+    resized = load({"model": model, "opt": argparse.Namespace(dataset="miniImageNet")}, "resnet12", 32).spec
+    assert (resized.architecture, resized.preprocessing.mean) == ("resnet12.rfs", backbone.spec.preprocessing.mean)
 
 
 def test_deepbdc_with_and_without_its_pooling(images):

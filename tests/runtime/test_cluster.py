@@ -18,6 +18,7 @@ from support import accuracies, read_results, weights_of
 import rayfsl
 from rayfsl.engine.worker import Failure, Task
 from rayfsl.runtime.pool import ActorPool
+from rayfsl.runtime.resources import even_group_size
 from rayfsl.runtime.session import loopback_only, ray_session
 from rayfsl.store.artifacts import Artifact
 
@@ -80,6 +81,17 @@ def test_a_new_node_adds_a_group_and_a_lost_one_stalls_only_its_own(cluster):
         pool.close()
 
 
+def test_a_group_that_no_longer_fits_shrinks(cluster):
+    added = cluster.add_node(num_cpus=1, object_store_memory=100 << 20)
+    with ray_session(cluster.address) as folder:
+        pool = ActorPool("cpu", None, None, folder, print)
+        assert [outcome.note["total"] for _, outcome in pool.run(iter([Meet()]), sharded=True)] == [6]
+        cluster.remove_node(added, allow_graceful=False)
+        assert [outcome.note["total"] for _, outcome in pool.run(iter([Meet()]), sharded=True)] == [3]
+        pool.close()
+    assert [even_group_size(workers) for workers in (0, 3, 8, 12, 64)] == [1, 3, 8, 6, 8]
+
+
 def test_a_task_that_kills_every_worker_fails_alone(cluster):
     with ray_session(cluster.address) as folder:
         pool = ActorPool("cpu", 1, 1, folder, print)
@@ -90,7 +102,7 @@ def test_a_task_that_kills_every_worker_fails_alone(cluster):
 
 def test_the_entry_point_runs_a_recipe_on_the_cluster_it_is_given(cluster, quick, tmp_path):
     expected = rayfsl.run("digits", **quick | {"cache": tmp_path / "alone"})
-    command = [sys.executable, Path(__file__).parents[2] / "jobs/entrypoint.py", quick["out"] / "config.yaml"]
+    command = [sys.executable, Path(__file__).parents[2] / "jobs/entrypoint.py", quick["out"] / "resolved-config.yaml"]
     flags = ["--workers", "2", "--device", "auto", "--out", tmp_path / "remote", "--cache", tmp_path / "shared"]
     done = subprocess.run(
         [*command, *flags], env=os.environ | {"RAY_ADDRESS": cluster.address}, capture_output=True, text=True

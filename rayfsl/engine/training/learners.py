@@ -37,6 +37,12 @@ class Learner(ABC):
     def backward(self, inputs: Inputs, rows: np.ndarray) -> Tensor:
         """Set the gradients for a step. Returns this member's part of its mean loss and of its accuracy."""
 
+    def start_epoch(self) -> Model:
+        """A trained network keeps its BatchNorm statistics, which a few classes would only make worse."""
+        self.model.train(self.is_live)
+        self.model.backbone.network.train(self.is_live and bool(self.model.config.from_scratch))
+        return self.model
+
     def _statistics(self) -> AbstractContextManager[object]:
         return TeamBatchNorm(self.team) if self.team.size > 1 and self.is_live else nullcontext()
 

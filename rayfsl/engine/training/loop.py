@@ -60,6 +60,8 @@ class Trainer:
             if round_number and not done:
                 parts["teacher"] = parts["model"]
             learner = self.learner(round_number, "model" if done else None)
+            if self.validation and self.run.start and not self.progress.epochs:
+                self.progress.start_accuracy = self.validation.accuracy(learner.model)
             optimiser = learner.model.optimiser()
             restore_optimiser(optimiser, parts["optimiser"] if done else {})
             for number in range(done, epochs):
@@ -103,7 +105,7 @@ class Trainer:
         if steps.shape[1] < team.size:
             raise RayfslError(f"A step has {steps.shape[1]} images, which is fewer than the workers. Lower --workers.")
         torch.manual_seed(seed_from(config.seed, DROPOUT, round_number, number, team.rank))
-        learner.model.train(learner.is_live)
+        learner.start_epoch()
         sums = torch.zeros(2, device=self.worker.device)
         for step, frames in enumerate(self.pixels.frames(steps[:, team.share(steps.shape[1])])):
             for group in optimiser.param_groups:
@@ -116,12 +118,14 @@ class Trainer:
         self._require_finite([team.sum_(sums), *learner.model.state_dict().values()], number)
         loss, accuracy = (sums / len(steps)).tolist()
         images_per_second = steps.size / (time.perf_counter() - start)
+        validation = self.validation.accuracy(learner.model) if self.validation else None
+        self._require_finite([torch.tensor(validation or 0)], number)
         return Epoch(
             round=round_number,
             epoch=number + 1,
             loss=loss,
             accuracy=100 * accuracy,
-            validation_accuracy=self.validation.accuracy(learner.model) if self.validation else None,
+            validation_accuracy=validation,
             learning_rate=optimiser.param_groups[0]["lr"],
             images_per_second=images_per_second,
             seconds=time.perf_counter() - start,

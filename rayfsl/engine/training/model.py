@@ -35,7 +35,7 @@ class Model(nn.Module):
             self.criterion = criteria.ReconstructionLogits(frn, classes)
         else:
             dropout = BDC_DROPOUT if self.backbone.bdc else 0
-            self.criterion = criteria.LinearLogits(self.backbone.widths()[0], classes, dropout)
+            self.criterion = criteria.LinearLogits(self.backbone.widths()[0], classes, dropout, start is not None)
         for_device(self.backbone, device)
         self.criterion.to(device)
         self.uses_bfloat16 = config.precision == "bfloat16" or (config.precision == "auto" and has_bfloat16(device))
@@ -54,10 +54,15 @@ class Model(nn.Module):
         assert config.learning_rate and config.weight_decay is not None and config.ways
         scales_with_ways = isinstance(config, MetatrainConfig) and config.optimiser != "adam"
         peak = config.learning_rate * (config.ways / BASE_WAYS if scales_with_ways else 1)
-        slow = [self.backbone.bdc.temperature] if self.backbone.bdc else []
+        factor = 1 if isinstance(config, MetatrainConfig) else config.head_rate_factor or 1
+        bdc = self.backbone.bdc
         groups = [
-            {"params": [each for each in self.parameters() if not any(each is one for one in slow)], "peak": peak},
-            {"params": slow, "peak": peak * BDC_TEMPERATURE_RATE},
+            {"params": self.backbone.network.parameters(), "peak": peak},
+            {
+                "params": [*self.criterion.parameters(), *(bdc.conv_dr_block.parameters() if bdc else ())],
+                "peak": peak * factor,
+            },
+            {"params": [bdc.temperature] if bdc else [], "peak": peak * BDC_TEMPERATURE_RATE},
         ]
         if config.optimiser == "adam":
             return torch.optim.AdamW(groups, peak, weight_decay=config.weight_decay, fused=True)

@@ -14,7 +14,7 @@ from rayfsl.errors import MissingFileError, RayfslError
 from rayfsl.models.spec import BackboneSpec, StagedBackbone
 from rayfsl.store import Store, open_store
 
-CONFIG, PROGRESS, STATE = "config.yaml", "progress.json", "state.safetensors"
+CONFIG, PROGRESS, STATE = "resolved-config.yaml", "progress.json", "state.safetensors"
 LAST, BEST = "last.safetensors", "best.safetensors"
 
 # These say where and how fast a run goes, not what it computes. The data and the start count by their content.
@@ -38,6 +38,7 @@ class Epoch(BaseModel):
 class Progress(BaseModel):
     format: Literal[1] = 1
     epochs: list[Epoch] = []
+    start_accuracy: float | None = None  # on validation, of trained weights that the run began with
     best_epoch: int | None = None  # of meta-training, by validation
     finished: bool = False
     unreadable: dict[str, dict[int, str]] = {}  # by role, then by row

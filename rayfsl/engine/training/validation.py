@@ -1,5 +1,7 @@
 """Accuracy on fixed episodes of classes that training does not see."""
 
+import math
+
 import numpy as np
 import torch
 
@@ -31,7 +33,7 @@ class Validation:
 
     @torch.no_grad()
     def accuracy(self, model: Model) -> float:
-        """In percent. The members share the images, and then the episodes."""
+        """In percent, or NaN when a feature is. The members share the images, and then the episodes."""
         worker, team, backbone = self.worker, self.worker.team, model.eval().backbone
         preprocessing = backbone.spec.preprocessing
         share = np.arange(len(self.images))[team.share(len(self.images))]
@@ -42,6 +44,8 @@ class Validation:
             batches = torch.from_numpy(pixels).split(batch_size(worker.device, preprocessing.size))
             features += [model.features(backbone.normalise(batch)) for batch in batches]
         table = team.gather(torch.cat(features), len(self.images))
+        if not table.isfinite().all():
+            return math.nan
         own = self.episodes[team.share(len(self.episodes))]
         total = own.accuracies(predict(model.criterion.head(), table, own)).sum() if len(own) else 0.0
         return float(team.sum_(torch.tensor(total, dtype=torch.float64, device=worker.device))) / len(self.episodes)
