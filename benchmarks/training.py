@@ -60,3 +60,5 @@ if __name__ == "__main__":
                 rate = ours(folder, family, size, precision=precision)
                 title = f"{family} at {size} px, {'both with bfloat16 and channels last' if tuned else 'float32'}"
                 show(title, rate / plain, at_least=target, details=f"images/s: rayfsl {rate:.0f}, plain {plain:.0f}")
+            if family == "conv4":  # ResNet-12's time goes to convolutions, which compiling leaves as they are
+                show("  compiled, against not", ours(folder, family, size, compile=True) / rate)

@@ -1,6 +1,8 @@
 """Turn a job's outcome into tables, a message and an exit status."""
 
+import io
 import signal
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +18,8 @@ FAILED, STOPPED_AT_TIME_LIMIT, INTERRUPTED = 1, 3, 130
 def report_outcome(job: Callable[[], Any]) -> None:
     results, status, message = None, 0, ""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as `ray job stop` sends: end as on Ctrl-C
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a log in a narrow encoding must not lose the results
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         results = job()
     except IncompleteJobError as error:
