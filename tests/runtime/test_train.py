@@ -11,7 +11,7 @@ from support import actors, alive, descendants, finished, is_loopback, started, 
 from rayfsl.store import open_store
 
 pytestmark = pytest.mark.ray
-EPOCHS = 8
+EPOCHS = 12
 
 
 @pytest.fixture
