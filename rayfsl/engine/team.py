@@ -1,5 +1,9 @@
 """The workers that share one episode, over `torch.distributed`."""
 
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -42,5 +46,17 @@ class Team:
 
 def join_team(store: distributed.Store, rank: int, size: int, device: torch.device) -> Team:
     backend = "nccl" if device.type == "cuda" else "gloo"
-    distributed.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=COLLECTIVE_TIMEOUT)
+    with _new_threads_wait_their_turn() if backend == "gloo" and sys.platform == "linux" else nullcontext():
+        distributed.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=COLLECTIVE_TIMEOUT)
     return Team(rank, size)
+
+
+@contextmanager
+def _new_threads_wait_their_turn() -> Iterator[None]:
+    """With every core busy, gloo's reader preempts the thread that holds its lock, and then spins on that lock."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # some sandboxes refuse
+            before = os.sched_getscheduler(0), os.sched_getparam(0)
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+            stack.callback(os.sched_setscheduler, 0, *before)
+        yield
