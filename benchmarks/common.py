@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from rayfsl.data.folders import read_class_folders
 from rayfsl.engine.feature_cache import FeatureCache
 from rayfsl.engine.worker import Worker
 from rayfsl.models.staging import stage_backbone
+from rayfsl.runtime.group import KEEP_FREED_MEMORY
 from rayfsl.store import open_store
 
 RESNET, VIT = BACKBONES = ("resnet18.a1_in1k", "vit_small_patch16_224.dino")
@@ -22,6 +24,12 @@ def data_folder(description):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="holds a tree of class folders for each dataset")
     return parser.parse_args().data.absolute()
+
+
+def use_an_actors_allocator():
+    """Start this script again with the allocator settings that the workers have. Both sides of a race get them."""
+    if not KEEP_FREED_MEMORY.items() <= os.environ.items():
+        os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | KEEP_FREED_MEMORY)
 
 
 def feature_cache(backbone, image_size=IMAGE_SIZE):

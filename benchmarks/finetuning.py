@@ -1,7 +1,6 @@
 """One SHA step: beside the paper's scheme, with only the last blocks, its memory, and the cost of the hierarchy."""
 
 import os
-import sys
 import tempfile
 from contextlib import contextmanager
 from functools import partial
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import CPU, RESNET, VIT, data_folder, embedded, feature_cache, race, show
+from common import CPU, RESNET, VIT, data_folder, embedded, feature_cache, race, show, use_an_actors_allocator
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -23,7 +22,6 @@ from rayfsl.engine.team import Team, join_team
 from rayfsl.methods import maps, products
 from rayfsl.methods.hierarchy import first_neighbour_levels
 from rayfsl.methods.hierarchy_losses import cpcc
-from rayfsl.runtime.group import KEEP_FREED_MEMORY
 
 WAYS = 64  # at one shot, a step's 128 images fit the default chunk
 
@@ -176,8 +174,7 @@ def rounded(figures):
 
 
 if __name__ == "__main__":
-    if not KEEP_FREED_MEMORY.items() <= os.environ.items():  # both sides get the allocator settings of an actor
-        os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | KEEP_FREED_MEMORY)
+    use_an_actors_allocator()
     data = data_folder(__doc__)
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     with tempfile.TemporaryDirectory() as folder:

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from common import RESNET, data_folder, embedded, race, show
+from common import RESNET, data_folder, embedded, race, show, use_an_actors_allocator
 from easyfsl.methods import SimpleShot
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
@@ -62,7 +62,7 @@ def five_ways(data):
             contenders = {"rayfsl": partial(ours, "lr", features, episodes)}
             for threads in {1, torch.get_num_threads()}:
                 contenders[f"scikit-learn on {threads} thread(s)"] = partial(scikit_learn, features, episodes, threads)
-            compare(f"lr, 600 episodes of {dataset}, {shots}-shot", contenders, target, rounds=2)
+            compare(f"lr, 600 episodes of {dataset}, {shots}-shot", contenders, target, rounds=3)
 
 
 def many_ways(data):
@@ -91,6 +91,7 @@ def peak_gigabytes(name):
 
 
 if __name__ == "__main__":
+    use_an_actors_allocator()
     data = data_folder(__doc__)
     for name in ("simpleshot", "auto"):  # first, since a child inherits its parent's peak
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:

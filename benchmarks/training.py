@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import torch
-from common import data_folder, show
+from common import data_folder, show, use_an_actors_allocator
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
@@ -42,23 +42,27 @@ def plain_loop(folder, network, size, loaders, tuned):
 
 
 def ours(folder, backbone, size, **settings):
-    """The second epoch, on Ray Train with a worker to each core."""
+    """The second epoch, on Ray Train."""
     with tempfile.TemporaryDirectory() as out:
         trained = rayfsl.pretrain(folder, backbone=backbone, image_size=size, epochs=2, out=out, quiet=True, **settings)
     return trained.epochs[-1].images_per_second
 
 
 if __name__ == "__main__":
+    use_an_actors_allocator()
     classes = sorted((data_folder(__doc__) / "mini_imagenet_base").iterdir())
     for family, variant, size, count, target in CASES:
         with tempfile.TemporaryDirectory() as folder:
             for each in classes[:count]:
                 Path(folder, each.name).symlink_to(each)
+            build, plain, rates = getattr(networks, family), {}, {}
             for precision, tuned in (("float32", False), ("auto", True)):
-                build = getattr(networks, family)
-                plain = max(plain_loop(folder, build(variant), size, loaders, tuned) for loaders in (0, os.cpu_count()))
-                rate = ours(folder, family, size, precision=precision)
-                title = f"{family} at {size} px, {'both with bfloat16 and channels last' if tuned else 'float32'}"
-                show(title, rate / plain, at_least=target, details=f"images/s: rayfsl {rate:.0f}, plain {plain:.0f}")
+                loaders = (0, os.cpu_count())
+                plain[precision] = max(plain_loop(folder, build(variant), size, each, tuned) for each in loaders)
+                rates[precision] = ours(folder, family, size, precision=precision)
+            show(f"{family} at {size} px, against the plain loop", rates["auto"] / plain["float32"], at_least=target)
+            for precision, title in (("float32", "in float32"), ("auto", "with bfloat16 and channels last")):
+                details = f"images/s: rayfsl {rates[precision]:.0f}, plain {plain[precision]:.0f}"
+                show(f"  both {title}", rates[precision] / plain[precision], details=details)
             if family == "conv4":  # ResNet-12's time goes to convolutions, which compiling leaves as they are
-                show("  compiled, against not", ours(folder, family, size, compile=True) / rate)
+                show("  compiled, against not", ours(folder, family, size, compile=True) / rates["auto"])

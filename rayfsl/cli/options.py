@@ -46,6 +46,6 @@ ChunkSize = Annotated[int | None, flag(TUNING, "Images whose activations a worke
 Cache = Annotated[
     str | None, flag(WHERE, "Folder or s3:// prefix for features.", "~/.cache/rayfsl or OUT/cache", "PLACE")
 ]
-Workers = Annotated[int | None, flag(WHERE, "Ray actors; 0 runs in this process.", "one per GPU or core")]
+Workers = Annotated[int | None, flag(WHERE, "Ray actors; 0 runs in this process.", "all GPUs, or all cores")]
 Device = Annotated[str | None, flag(WHERE, "What the workers compute on.", "auto", "auto|cpu|cuda")]
 Address = Annotated[str | None, flag(WHERE, "Join this Ray cluster.", "embedded Ray", "HOST:PORT")]

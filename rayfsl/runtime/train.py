@@ -40,10 +40,11 @@ def train_on_ray(
     say: Callable[[str], None],
     show_progress: Callable[[], None],
 ) -> None:
-    """`most_workers` bounds the default, one to a GPU or core. `folder` is that of an embedded session."""
+    """`most_workers` bounds their default number. `folder` is that of an embedded session."""
     failures, epochs_done = 0, len(run.progress().epochs)
     while True:
-        available = choose_shape(device_type, run.config.workers, 1).capacity(live_nodes())
+        # On CPUs, threads share a step more cheaply than workers do, so each worker gets as many cores as it can use.
+        available = choose_shape(device_type, 1 if device_type == "cpu" else None, 1).capacity(live_nodes())
         workers = run.config.workers or max(1, min(available, most_workers, MAX_GROUP_SIZE))
         shape = choose_shape(device_type, workers, 1)
         say(f"Ray Train: {workers} worker(s), each with {shape}.")

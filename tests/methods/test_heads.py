@@ -152,3 +152,14 @@ def test_fast_linear_matches_torch_with_its_gradients():
     torch.testing.assert_close(ours, expected, atol=1e-4, rtol=1e-4)
     gradients = (torch.autograd.grad(output, inputs, upstream) for output in (ours, expected))
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("width", [8, 200])
+def test_auto_gives_the_same_classifier_in_chunks(monkeypatch, width):
+    labels = torch.arange(9).repeat(2, 3)
+    support = clustered(labels, width)
+    whole = auto.auto_head(support, labels, 9, (width // 2,) * 2)
+    monkeypatch.setattr(auto, "CHUNK", 4)
+    torch.testing.assert_close(
+        auto.auto_head(support, labels, 9, (width // 2,) * 2).weights, whole.weights, atol=1e-4, rtol=1e-4
+    )

@@ -50,7 +50,9 @@ def test_killing_a_worker_and_then_the_driver_in_distillation_changes_no_weight(
 
 def test_meta_training_stays_on_loopback_and_ctrl_c_ends_it(drawn_data, tmp_path):
     settings = {"data": drawn_data / "letters", "image_size": 16, "shots": 2, "queries": 3, "episodes": 5}
-    with started("metatrain", tmp_path, **settings, epochs=10_000, patience=0, out=tmp_path / "out") as process:
+    with started(
+        "metatrain", tmp_path, **settings, workers=2, epochs=10_000, patience=0, out=tmp_path / "out"
+    ) as process:
         wait_until(lambda: "validation" in process.log.read_text().partition("Epoch 1/")[2], process)
         children = descendants(process)
         sockets = [each for child in alive(children) for each in child.net_connections("inet")]

@@ -1,6 +1,8 @@
 """`auto`: weigh the final feature against the taps, whiten by the support's own covariance, compare by cosine."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -9,6 +11,7 @@ from rayfsl.methods.heads.linear import LinearClassifier, class_means
 from rayfsl.methods.products import pairwise_products
 
 TINY = 1e-6
+CHUNK = 4096
 SPREAD_RANGE = (0.15, 0.9)  # what the constants were fitted over
 MAX_TOTAL_COUNT = 1000  # likewise: a larger support does not whiten its total covariance any harder
 
@@ -32,14 +35,18 @@ def auto_head(
     constants = constants or AutoConstants()
     episodes, count, width = support.shape
     centre = support.mean(1, keepdim=True)
-    means, counts = class_means(support, labels, ways)
-    means = means - centre
-    residuals = means.gather(1, labels[..., None].expand(-1, -1, width)).add_(centre).sub_(support)
+    raw_means, counts = class_means(support, labels, ways)
+    means = raw_means - centre
+
+    def residuals() -> Iterator[Tensor]:
+        """A chunk at a time, so that a large support is not held twice."""
+        for rows, row_labels in zip(support.split(CHUNK, 1), labels.split(CHUNK, 1), strict=True):
+            yield raw_means.gather(1, row_labels[..., None].expand(-1, -1, width)).sub_(rows)
 
     def by_block(squares: Tensor) -> Tensor:
         return torch.stack([block.sum(-1) for block in squares.split(list(widths), -1)], -1)
 
-    within = by_block(torch.linalg.vector_norm(residuals, dim=1).square())
+    within = by_block(torch.stack([torch.linalg.vector_norm(each, dim=1).square() for each in residuals()]).sum(0))
     between = by_block((means.square() * counts[..., None]).sum(1))
     variances = (within + between) / (count - 1) + TINY
     weights = _block_weights(variances, within, count - ways, constants)
@@ -48,10 +55,10 @@ def auto_head(
     # The covariance is I + rows.T @ rows: the identity is the prior, and each support image adds to it.
     means = means * scales
     total_strength = constants.total_strength * min(1, MAX_TOTAL_COUNT / count)
-    rows = [means * (counts[..., None] * total_strength) ** 0.5]
-    if count > ways:
-        rows.append(residuals.mul_(scales * (constants.within_strength + total_strength) ** 0.5))
-    directions = _solve_covariance(rows, means)
+    between_rows = (means * (counts[..., None] * total_strength) ** 0.5).split(CHUNK, 1)
+    within_scales, within_count = scales * (constants.within_strength + total_strength) ** 0.5, count * (count > ways)
+    within_rows = (each.mul_(within_scales) for each in residuals()) if within_count else ()
+    directions = _solve_covariance(chain(between_rows, within_rows), ways + within_count, means)
     lengths = (directions * means).sum(-1, keepdim=True).clamp(min=TINY**2).sqrt()
     classifier = directions / lengths * scales
     return LinearClassifier(classifier, -(classifier @ centre.mT).view(episodes, ways))
@@ -76,14 +83,13 @@ def _block_weights(variances: Tensor, within: Tensor, freedom: int, constants: A
     return weights / weights.sum(1, keepdim=True)
 
 
-def _solve_covariance(parts: list[Tensor], vectors: Tensor) -> Tensor:
+def _solve_covariance(parts: Iterable[Tensor], row_count: int, vectors: Tensor) -> Tensor:
     """`vectors @ inverse(I + rows.T @ rows)` for the rows of all parts, in the smaller of their span and the space."""
-    if sum(part.shape[1] for part in parts) < vectors.shape[2]:
-        rows = torch.cat(parts, 1)
+    if row_count < vectors.shape[2]:
+        rows = torch.cat([*parts], 1)
         solved = _solve_ridge(pairwise_products(rows, rows), pairwise_products(vectors, rows))
         return vectors - pairwise_products(solved, rows.mT)
-    chunks = [chunk.mT for part in parts for chunk in part.split(4096, 1)]
-    scatter = sum((pairwise_products(chunk, chunk) for chunk in chunks), vectors.new_zeros(()))
+    scatter = sum((pairwise_products(part.mT, part.mT) for part in parts), vectors.new_zeros(()))
     return _solve_ridge(scatter, vectors)
 
 
