@@ -50,7 +50,8 @@ def test_a_recipe_runs_at_toy_size(recipe, drawn_data, checkpoints, tmp_path):
     if (job := read_yaml(file)["job"]) == "chain":
         stages = load_config(ChainConfig, file, places).stage_configs(FOLDER)
     else:
-        stages = {"only": load_config(JOBS[job], file, places)}
+        start = {"backbone": checkpoints["test_resnet"]} if "--backbone PRETRAINED" in file.read_text() else {}
+        stages = {"only": load_config(JOBS[job], file, places | start)}
     outcomes = chain_job({name: toy(each, drawn_data, checkpoints) for name, each in stages.items()}, Reporter(True))
     assert all(Path(each.out, "report.html").exists() for each in stages.values()) and len(outcomes) == len(stages)
     if recipe == "dcs_tables_2_to_5.yaml":

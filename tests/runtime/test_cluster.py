@@ -13,12 +13,12 @@ import ray
 import torch
 from ray.cluster_utils import Cluster
 from s3_server import free_port
-from support import accuracies, read_results, weights_of
+from support import accuracies, read_results, wait_until, weights_of
 
 import rayfsl
 from rayfsl.engine.worker import Failure, Task
 from rayfsl.runtime.pool import ActorPool
-from rayfsl.runtime.resources import even_group_size
+from rayfsl.runtime.resources import even_group_size, live_nodes
 from rayfsl.runtime.session import loopback_only, ray_session
 from rayfsl.store.artifacts import Artifact
 
@@ -87,6 +87,7 @@ def test_a_group_that_no_longer_fits_shrinks(cluster):
         pool = ActorPool("cpu", None, None, folder, print)
         assert [outcome.note["total"] for _, outcome in pool.run(iter([Meet()]), sharded=True)] == [6]
         cluster.remove_node(added, allow_graceful=False)
+        wait_until(lambda: len(live_nodes()) == 2)  # until Ray notices, the node's actor still answers
         assert [outcome.note["total"] for _, outcome in pool.run(iter([Meet()]), sharded=True)] == [3]
         pool.close()
     assert [even_group_size(workers) for workers in (0, 3, 8, 12, 64)] == [1, 3, 8, 6, 8]
