@@ -12,7 +12,7 @@ from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 import rayfsl
-from rayfsl.engine.training.model import has_bfloat16
+from rayfsl.engine.embedding import has_bfloat16
 from rayfsl.models import networks
 
 # Family, its variant, image size, classes of the source to train on, and the target.

@@ -44,12 +44,8 @@ class PixelBatch:
     unreadable: dict[int, str]  # the reason, by row
 
 
-def decode_image(content: bytes, preprocessing: Preprocessing) -> np.ndarray:
-    """Upright RGB pixels, [size, size, 3] uint8."""
-    return _decode(content, preprocessing)[0]
-
-
-def _decode(content: bytes, preprocessing: Preprocessing) -> tuple[np.ndarray, tuple[int, int]]:
+def decode_image(content: bytes, preprocessing: Preprocessing) -> tuple[np.ndarray, tuple[int, int]]:
+    """Upright RGB pixels, [size, size, 3] uint8, and the width and height that they were framed from."""
     size, whole = preprocessing.size, preprocessing.framing == "whole"
     crop_share = 1 if whole else min(preprocessing.crop_share, 1)
     try:
@@ -106,7 +102,7 @@ def decode_batches(
         rows, pixels, sides, unreadable = [], [], [], {}
         for row, path in enumerate(images.paths[start : start + batch_size].to_pylist(), start):
             try:
-                square, original = _decode(store.read(path), preprocessing)
+                square, original = decode_image(store.read(path), preprocessing)
                 pixels.append(np.rot90(square, int(images.turns[row])))
                 sides.append(original)
                 rows.append(row)

@@ -38,7 +38,11 @@ class Backbone(nn.Module):
         """uint8 [n, side, side, 3] gives float [n, 3, side, side] on the backbone's device, channels last."""
         if self.mean.is_cuda:
             pixels = pixels.pin_memory().to(self.mean.device, non_blocking=True)
-        return pixels.permute(0, 3, 1, 2).float().sub_(self.mean).div_(self.std)
+        return self.standardise_(pixels.permute(0, 3, 1, 2).float())
+
+    def standardise_(self, images: Tensor) -> Tensor:
+        """In place, for float [n, 3, side, side] from 0 to 255."""
+        return images.sub_(self.mean).div_(self.std)
 
     def forward(self, images: Tensor) -> Tensor:
         """The final feature, [n, width]."""

@@ -20,7 +20,7 @@ def saved(image, format="PNG", **options):
 
 
 def pixels(content, **changes):
-    return decode_image(content, preprocessing(**changes)).astype(int)
+    return decode_image(content, preprocessing(**changes))[0].astype(int)
 
 
 def turned_with_exif(format):

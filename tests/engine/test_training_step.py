@@ -35,7 +35,9 @@ def first_step(run, team):
     learner = trainer.learner(0, None)
     model = learner.start_epoch()
     (rows,) = learner.steps(1)[:1]
-    inputs = trainer.inputs(next(trainer.pixels.frames(rows[None, team.share(len(rows))])), len(rows), 2)
+    inputs = trainer.inputs(
+        model.backbone, next(trainer.pixels.frames(rows[None, team.share(len(rows))])), len(rows), 2
+    )
     figures = team.sum_(learner.backward(inputs, rows))
     gradient = torch.cat([each.grad.flatten() for each in model.parameters() if each.requires_grad])
     statistics = torch.cat([each.flatten().float() for each in model.buffers()])

@@ -20,6 +20,7 @@ from rayfsl.engine.training.state import TrainingState, optimiser_tensors, resto
 from rayfsl.engine.training.validation import Validation
 from rayfsl.engine.worker import Worker
 from rayfsl.errors import RayfslError
+from rayfsl.models.backbone import Backbone
 from rayfsl.models.speedups import fold_batch_norm
 
 WEIGHTS, ORDER, AUGMENTATION, DROPOUT = range(4)  # streams of random draws
@@ -84,17 +85,14 @@ class Trainer:
             teacher.backbone = fold_batch_norm(teacher.backbone)
         return BatchLearner(model, images, self.team, config, teacher)
 
-    def inputs(self, frames: Frames, step_images: int, seed: int) -> Inputs:
+    def inputs(self, backbone: Backbone, frames: Frames, step_images: int, seed: int) -> Inputs:
         draws = draw_uniform(step_images, seed)[self.team.share(step_images)]
         preprocessing, device = self.run.spec.preprocessing, self.worker.device
-        mean, std = (
-            255 * torch.tensor(each).view(3, 1, 1).to(device) for each in (preprocessing.mean, preprocessing.std)
-        )
 
         def augmented(rows: slice) -> Tensor:
             pixels, aspects = (each[rows].to(device, non_blocking=True) for each in frames)
             images = augment_for_training(pixels, aspects, draws[rows], preprocessing.size, self.config.augment)
-            return images.sub_(mean).div_(std).contiguous(memory_format=torch.channels_last)
+            return backbone.standardise_(images).contiguous(memory_format=torch.channels_last)
 
         return augmented
 
@@ -111,7 +109,7 @@ class Trainer:
             for group in optimiser.param_groups:
                 group["lr"] = config.schedule.rate(group["peak"], (number + step / len(steps)) / config.epochs)
             seed = seed_from(config.seed, AUGMENTATION, round_number, number, step)
-            sums += learner.backward(self.inputs(frames, steps.shape[1], seed), steps[step])
+            sums += learner.backward(self.inputs(learner.model.backbone, frames, steps.shape[1], seed), steps[step])
             optimiser.step()
             if step % CHECK_EVERY == 0:
                 self._require_finite([team.sum_(sums.clone())], number)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from rayfsl.config.training import BASE_WAYS, MetatrainConfig
-from rayfsl.engine.embedding import read_backbone
+from rayfsl.engine.embedding import has_bfloat16, read_backbone
 from rayfsl.engine.training.run import TrainingRun, start_store
 from rayfsl.methods import criteria
 from rayfsl.models.architectures import create_network
@@ -73,10 +73,3 @@ class Model(nn.Module):
         """The backbone, as every other job takes it."""
         self.backbone.spec = self.backbone.spec.model_copy(update={"frn": self.criterion.learnt()})
         return save_checkpoint(self.backbone)
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    """In hardware: where it is emulated, it is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
