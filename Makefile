@@ -32,6 +32,7 @@ minio:
 # Fetched ahead, so that the tests themselves need no network.
 models: $(VENV)/installed-dev
 	$(BIN)/hf download timm/resnet18.a1_in1k model.safetensors
+	$(BIN)/hf download timm/vit_small_patch14_dinov2.lvd142m model.safetensors
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,19 +1,34 @@
 """Few-shot image classification across domains and thousands of classes, on Ray."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rayfsl.errors import IncompleteJobError, RayfslError
 
 if TYPE_CHECKING:
-    from rayfsl.api import chain, compare, demo, manyway, metatrain, pretrain, run
+    from rayfsl.api import chain, compare, demo, evaluate, fit, manyway, metatrain, predict, pretrain, run, tune
+    from rayfsl.pipelines.classifier import FewShotClassifier
 
-__all__ = ["IncompleteJobError", "RayfslError", "chain", "compare", "demo", "manyway", "metatrain", "pretrain", "run"]
+__all__ = [
+    "FewShotClassifier",
+    "IncompleteJobError",
+    "RayfslError",
+    "chain",
+    "compare",
+    "demo",
+    "evaluate",
+    "fit",
+    "manyway",
+    "metatrain",
+    "predict",
+    "pretrain",
+    "run",
+    "tune",
+]
 
 
 def __getattr__(name: str) -> Any:
     """Load the jobs on first use, so that importing one module does not import the rest."""
     if name not in __all__:
         raise AttributeError(f"module 'rayfsl' has no attribute {name!r}")
-    from rayfsl import api
-
-    return getattr(api, name)
+    return getattr(import_module("rayfsl.pipelines.classifier" if name == "FewShotClassifier" else "rayfsl.api"), name)

@@ -6,18 +6,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rayfsl.config.chain import ChainConfig
+from rayfsl.config.classifier import EvaluateConfig, FitConfig, PredictConfig
 from rayfsl.config.compare import CompareConfig
 from rayfsl.config.loading import ConfigFile, load_config
 from rayfsl.config.manyway import ManywayConfig
 from rayfsl.config.run import RunConfig
 from rayfsl.config.training import MetatrainConfig, PretrainConfig
+from rayfsl.config.tune import TuneConfig
 
 if TYPE_CHECKING:
     from rayfsl.report.closing import Outcome
     from rayfsl.report.comparison import Comparison
+    from rayfsl.report.evaluation import Evaluation
+    from rayfsl.report.labels import FitResults, LabelledImages
     from rayfsl.report.results import Results
     from rayfsl.report.terminal import Reporter
     from rayfsl.report.training import TrainingResults
+    from rayfsl.report.tuning import TuningResults
 
 PathLike = str | os.PathLike[str]
 Targets = PathLike | Sequence[PathLike] | None
@@ -59,6 +64,56 @@ def metatrain(
 ) -> "TrainingResults":
     """Train a backbone on episodes, and keep the epoch that validates best. Takes its settings as `run` does."""
     return _train(load_config(MetatrainConfig, config, settings | {"data": data}), quiet)
+
+
+def tune(
+    targets: Targets = None, *, config: ConfigFile | None = None, quiet: bool = False, **settings: Any
+) -> "TuningResults":
+    """Search a strategy's settings on `validation`, and report on `targets`. Takes its settings as `run` does."""
+    resolved = load_config(TuneConfig, config, settings | {"targets": targets})
+    from rayfsl.pipelines.tune import tune_job
+
+    return tune_job(resolved, _reporter(quiet))
+
+
+def fit(
+    support: PathLike | None = None, *, config: ConfigFile | None = None, quiet: bool = False, **settings: Any
+) -> "FitResults":
+    """Fit a classifier to a labelled dataset, and save it to `out`. `FewShotClassifier` does so in memory."""
+    resolved = load_config(FitConfig, config, settings | {"support": support})
+    from rayfsl.pipelines.fit import fit_job
+
+    return fit_job(resolved, _reporter(quiet))
+
+
+def predict(
+    model: PathLike | None = None,
+    images: Targets = None,
+    *,
+    config: ConfigFile | None = None,
+    quiet: bool = False,
+    **settings: Any,
+) -> "LabelledImages":
+    """Label files and folders with a saved model, and write the CSV file `out`."""
+    resolved = load_config(PredictConfig, config, settings | {"model": model, "images": images})
+    from rayfsl.pipelines.predict import predict_job
+
+    return predict_job(resolved, _reporter(quiet))
+
+
+def evaluate(
+    model: PathLike | None = None,
+    labelled: PathLike | None = None,
+    *,
+    config: ConfigFile | None = None,
+    quiet: bool = False,
+    **settings: Any,
+) -> "Evaluation":
+    """Score a saved model on a labelled dataset. With `out`, write a report there."""
+    resolved = load_config(EvaluateConfig, config, settings | {"model": model, "labelled": labelled})
+    from rayfsl.pipelines.predict import evaluate_job
+
+    return evaluate_job(resolved, _reporter(quiet))
 
 
 def compare(

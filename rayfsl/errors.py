@@ -16,6 +16,10 @@ class MissingFileError(StoreError):
     """The file or object does not exist."""
 
 
+class UnreadableImageError(RayfslError):
+    """It is not a picture that can be decoded."""
+
+
 class IncompleteJobError(RayfslError):
     """Part of the job failed, or its time ran out. `results` holds what was written, or None if nothing finished."""
 

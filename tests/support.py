@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from html.parser import HTMLParser
 
 import psutil
 import safetensors.torch
@@ -115,3 +116,17 @@ def weights_of(out, name="backbone"):
 def is_loopback(address):
     parsed = ipaddress.ip_address(address.ip)
     return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.addresses, self.text = [], [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data

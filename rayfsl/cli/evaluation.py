@@ -7,6 +7,7 @@ from rayfsl.cli import options
 from rayfsl.cli.calling import call
 from rayfsl.cli.options import EPISODES, TUNING, WHERE, flag
 
+SEARCH = "Search"
 # Flags that stand for a key inside a section.
 SECTION_KEYS = {
     "routing": "routing.rule",
@@ -37,7 +38,8 @@ def run(
         str | None,
         flag(
             EPISODES,
-            "Of lr, near, far, dcs, auto, protonet, simpleshot, cim, baseline, and a backbone's own deepbdc or frn.",
+            "Of lr, near, far, dcs, auto, protonet, simpleshot, cim, baseline, finetune, auto-transductive, "
+            "and a backbone's own deepbdc or frn.",
             "the first five",
             "LIST",
         ),
@@ -81,7 +83,7 @@ def manyway(
         str | None,
         flag(
             EPISODES,
-            "Of protonet, simpleshot, lr, auto, baseline, pmf, sha-cpcc, sha-triplet. "
+            "Of protonet, simpleshot, lr, auto, auto-transductive, baseline, pmf, sha-cpcc, sha-triplet. "
             "pmf+auto puts auto on the tuned backbone; METHOD=CHECKPOINT gives one its own.",
             "simpleshot,sha-cpcc,auto",
             "LIST",
@@ -106,3 +108,36 @@ def manyway(
 ) -> None:
     """Classify among up to thousands of classes, with frozen or fine-tuned backbones."""
     call(rayfsl.manyway, locals(), SECTION_KEYS)
+
+
+def tune(
+    targets: Annotated[
+        list[str] | None, options.argument("Held-out datasets, which the result is reported on.")
+    ] = None,
+    out: options.Out = None,
+    config: options.Config = None,
+    set_keys: options.Set = None,
+    quiet: options.Quiet = False,
+    validation: Annotated[
+        list[str] | None,
+        flag(options.DATA, "A dataset to tune on. Repeatable.", "half of each target's classes", "DATA"),
+    ] = None,
+    source: options.Source = None,
+    data_root: options.DataRoot = None,
+    backbone: options.Backbone = None,
+    image_size: options.ImageSize = None,
+    strategy: Annotated[
+        str | None, flag(SEARCH, "Or lr, cim, near, far, baseline, pmf, sha-cpcc, sha-triplet.", "dcs")
+    ] = None,
+    trials: Annotated[int | None, flag(SEARCH, "Raise it to go on with a finished search.", "100")] = None,
+    ways: Annotated[str | None, flag(EPISODES, "Classes in an episode.", "5", "LIST")] = None,
+    shots: options.Shots = None,
+    episodes: Annotated[int | None, flag(EPISODES, "For each dataset, ways and shots.", "200; 9 to fine-tune")] = None,
+    seed: options.Seed = None,
+    cache: options.Cache = None,
+    workers: Annotated[int | None, flag(WHERE, "Trials at once.", "all GPUs, or all cores")] = None,
+    device: options.Device = None,
+    address: options.Address = None,
+) -> None:
+    """Search a strategy's settings with Ray Tune, and compare the best with the defaults on held-out data."""
+    call(rayfsl.tune, locals())

@@ -1,11 +1,12 @@
 """The `rayfsl` command."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 import rayfsl
-from rayfsl.cli import evaluation, options, training
+from rayfsl.cli import evaluation, labelling, options, training
 from rayfsl.cli.calling import call
 
 app = typer.Typer(
@@ -22,9 +23,7 @@ def demo(out: Annotated[str, typer.Option(help="Folder for the images and the re
 
 
 def compare(
-    runs: Annotated[
-        list[str] | None, typer.Argument(help="The --out of each run, as PATH or NAME=PATH.", show_default=False)
-    ] = None,
+    runs: Annotated[list[str] | None, options.argument("The --out of each run, as PATH or NAME=PATH.")] = None,
     out: options.Out = None,
     config: options.Config = None,
 ) -> None:
@@ -47,5 +46,11 @@ def chain(
     call(rayfsl.chain, locals())
 
 
-for command in (demo, evaluation.run, evaluation.manyway, training.pretrain, training.metatrain, compare, chain):
-    app.command()(command)
+COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Label your own images": (labelling.fit, labelling.predict, labelling.evaluate),
+    "Study methods": (demo, evaluation.run, evaluation.manyway, evaluation.tune, compare, chain),
+    "Train backbones": (training.pretrain, training.metatrain),
+}
+for panel, commands in COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)

@@ -11,10 +11,11 @@ def flag(panel: str, help: str, default: str | None = None, metavar: str | None 
     return typer.Option(help=help, show_default=default or False, metavar=metavar, rich_help_panel=panel)
 
 
-Targets = Annotated[
-    list[str] | None,
-    typer.Argument(help="Class folders, on disk or under s3://, each as PATH or NAME=PATH.", show_default=False),
-]
+def argument(help: str) -> Any:
+    return typer.Argument(help=help, show_default=False)
+
+
+Targets = Annotated[list[str] | None, argument("Datasets, on disk or under s3://, each as PATH or NAME=PATH.")]
 Out = Annotated[str | None, typer.Option(help="Folder or s3:// prefix for the results.", metavar="PLACE")]
 Config = Annotated[str | None, typer.Option(help="YAML file of settings. Flags override it.", metavar="FILE")]
 Set = Annotated[

@@ -11,7 +11,7 @@ from rayfsl.cli.options import DATA, EPISODES, MODEL, flag
 
 TRAINING, OWN = "Training", "the method's"
 
-Data = Annotated[str | None, typer.Argument(help="Class folders, on disk or under s3://.", show_default=False)]
+Data = Annotated[str | None, options.argument("A dataset, on disk or under s3://.")]
 Validation = Annotated[str | None, flag(DATA, "Other classes, to validate on after each epoch.", metavar="DATA")]
 Backbone = Annotated[str | None, flag(MODEL, "conv4, resnet12, a timm model or a checkpoint.", "conv4", "NAME|PATH")]
 FromScratch = Annotated[

@@ -14,14 +14,16 @@ from rayfsl.config.locations import Location
 from rayfsl.config.manyway import ManywayConfig
 from rayfsl.config.run import RunConfig
 from rayfsl.config.training import MetatrainConfig, PretrainConfig
+from rayfsl.config.tune import TuneConfig
 from rayfsl.errors import RayfslError
 
-StageConfig = PretrainConfig | MetatrainConfig | RunConfig | ManywayConfig | CompareConfig
+StageConfig = PretrainConfig | MetatrainConfig | RunConfig | ManywayConfig | TuneConfig | CompareConfig
 JOBS: dict[str, type[StageConfig]] = {
     "pretrain": PretrainConfig,
     "metatrain": MetatrainConfig,
     "run": RunConfig,
     "manyway": ManywayConfig,
+    "tune": TuneConfig,
     "compare": CompareConfig,
 }
 FOR_EVERY_STAGE = {"data_root", "cache", "workers", "device", "address"}
@@ -30,7 +32,9 @@ FOR_EVERY_STAGE = {"data_root", "cache", "workers", "device", "address"}
 class ChainConfig(Settings):
     job: Literal["chain"] = "chain"
     stages: dict[str, dict[str, Any]] = Field(min_length=1)  # by name: a `job` and its settings
-    defaults: dict[Literal["pretrain", "metatrain", "run", "manyway"], dict[str, Any]] = {}  # for each such stage
+    defaults: dict[
+        Literal["pretrain", "metatrain", "run", "manyway", "tune"], dict[str, Any]
+    ] = {}  # for each such stage
     out: Location
 
     data_root: Location | None = None

@@ -9,34 +9,27 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_
 
 from rayfsl.config.base import Settings, Several
 from rayfsl.config.locations import Dataset, Location, is_s3, parse_dataset, resolve_location
-from rayfsl.config.methods import SampleSettings, StrategySettings
+from rayfsl.config.methods import RoutingSettings, SampleSettings, StrategySettings
 
 BackboneName = Annotated[str, BeforeValidator(lambda name: str(name) if isinstance(name, Path) else name)]
 Framing = Literal["crop", "whole"]
 Device = Literal["auto", "cpu", "cuda"]
 
 
-class JobConfig(Settings):
-    """A job that puts datasets through a backbone, on workers."""
+def user_cache() -> str:
+    return resolve_location(Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "rayfsl"))
 
-    dataset_keys: ClassVar[tuple[str, ...]]
+
+class DataConfig(Settings):
+    """A job that reads labelled datasets."""
+
+    dataset_keys: ClassVar[tuple[str, ...]]  # its fields that hold one dataset each
+    dataset_list_keys: ClassVar[tuple[str, ...]] = ()  # and those that hold several
 
     job: str
     data_root: Location | None = None  # relative dataset paths are taken under it
     class_depth: dict[str, PositiveInt] = {}  # by dataset name; "*" stands for every other dataset
     max_unreadable: float = Field(0.01, ge=0, le=1)  # share of a dataset's images that may be left out
-
-    backbone: BackboneName = Field("resnet18.a1_in1k", min_length=1)
-    architecture: str | None = None  # of a bare state dict
-    image_size: int | None = Field(None, ge=16, le=2048)
-    framing: Framing | None = None  # None: the backbone's own
-    seed: int = Field(0, ge=0, lt=2**63)
-
-    out: Location
-    address: str | None = None
-    device: Device = "auto"
-    workers: NonNegativeInt | None = None  # None: one per GPU, or per core; 0: this process, without Ray
-    chunk_size: PositiveInt = 128  # images of an episode whose activations a worker holds at once
 
     @property
     @abstractmethod
@@ -49,11 +42,12 @@ class JobConfig(Settings):
         values = dict(values)
         root = resolve_location(values["data_root"]) if values.get("data_root") else None
         for key in cls.dataset_keys:
-            if (given := values.get(key)) is not None and key == "targets":
+            if values.get(key) is not None:
+                values[key] = parse_dataset(values[key], root)
+        for key in cls.dataset_list_keys:
+            if (given := values.get(key)) is not None:
                 given = given if isinstance(given, list | tuple) else [given]
                 values[key] = [parse_dataset(each, root) for each in given]
-            elif given is not None:
-                values[key] = parse_dataset(given, root)
         if not isinstance(depths := values.get("class_depth", {}), dict):
             parts = [str(depth).rpartition("=") for depth in (depths if isinstance(depths, list) else [depths])]
             values["class_depth"] = {name or "*": depth for name, _, depth in parts}
@@ -71,6 +65,18 @@ class JobConfig(Settings):
             locations[dataset.name] = dataset.location
         if unknown := sorted(self.class_depth.keys() - locations.keys() - {"*"}):
             raise ValueError(f"class_depth names {unknown[0]!r}, but the datasets are {', '.join(locations)}")
+        return self
+
+
+class WorkerConfig(Settings):
+    """Where a job's work runs."""
+
+    address: str | None = None
+    device: Device = "auto"
+    workers: NonNegativeInt | None = None  # None: one per GPU, or per core; 0: this process, without Ray
+
+    @model_validator(mode="after")
+    def _check_workers(self) -> Self:
         if self.workers == 0 and self.address:
             raise ValueError("--workers 0 runs without Ray, so it cannot be used with --address")
         return self
@@ -81,12 +87,29 @@ class JobConfig(Settings):
         return None if self.workers == 0 else self.address or os.environ.get("RAY_ADDRESS") or None
 
 
+class BackboneSettings(Settings):
+    backbone: BackboneName = Field("resnet18.a1_in1k", min_length=1)
+    architecture: str | None = None  # of a bare state dict
+    image_size: int | None = Field(None, ge=16, le=2048)
+    framing: Framing | None = None  # None: the backbone's own
+
+
+class JobConfig(WorkerConfig, BackboneSettings, DataConfig):
+    """A job that puts datasets through a backbone, on workers."""
+
+    seed: int = Field(0, ge=0, lt=2**63)
+    out: Location
+    chunk_size: PositiveInt = 128  # images of an episode whose activations a worker holds at once
+
+
 class EvaluationConfig(JobConfig, StrategySettings):
-    dataset_keys = ("targets", "source")
+    dataset_keys = ("source",)
+    dataset_list_keys: ClassVar[tuple[str, ...]] = ("targets",)
 
     targets: tuple[Dataset, ...] = Field(min_length=1)
     source: Dataset | None = None
     sample: SampleSettings = SampleSettings()
+    routing: RoutingSettings = RoutingSettings()  # only `dcs` reads it
     shots: Several[PositiveInt] = (1, 5)
     queries: PositiveInt = 15
     cache: Location | None = None
@@ -102,4 +125,4 @@ class EvaluationConfig(JobConfig, StrategySettings):
             return self.cache
         if self.cluster_address or is_s3(self.out):
             return f"{self.out}/cache"
-        return resolve_location(Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "rayfsl"))
+        return user_cache()

@@ -15,6 +15,7 @@ from rayfsl.errors import RayfslError
 
 Config = TypeVar("Config", bound=Settings)
 ConfigFile = str | os.PathLike[str]
+WHOLE_KEYS = ("class_depth", "space", "sweep")  # sections whose own keys hold dots: datasets' and settings' names
 
 
 def read_yaml(file: ConfigFile) -> dict[str, Any]:
@@ -36,8 +37,8 @@ def load_config(kind: type[Config], file: ConfigFile | None, *overrides: Mapping
     values: dict[str, Any] = {}
     for layer in (read_yaml(file) if file else {}, *overrides):
         _merge(values, layer)
-    job = kind.model_fields["job"].default
-    if values.get("job", job) != job:
+    job = kind.model_fields["job"].default if "job" in kind.model_fields else None
+    if job and values.get("job", job) != job:
         raise RayfslError(f"These are settings for `job: {values['job']}`, which `rayfsl {job}` does not run.")
     try:
         return kind.model_validate(values)
@@ -53,7 +54,7 @@ def _merge(values: dict[str, Any], overrides: Mapping[str, Any], dotted: bool = 
         if isinstance(value, Mapping):
             if not isinstance(values.get(key), dict):
                 values[key] = {}
-            _merge(values[key], value, dotted=key != "class_depth")  # whose keys are the names of datasets
+            _merge(values[key], value, dotted=key not in WHOLE_KEYS)
         elif value is not None:
             values[key] = value
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from rayfsl.config.base import Settings
 
@@ -38,6 +38,7 @@ class Dataset(Settings):
 
     name: str
     location: Location
+    classes: tuple[str, ...] | None = Field(None, min_length=1)  # only these
 
     @model_validator(mode="before")
     @classmethod
@@ -46,8 +47,13 @@ class Dataset(Settings):
 
 
 def parse_dataset(value: Any, root: str | None) -> Any:
-    if isinstance(value, dict | Dataset):
+    if isinstance(value, Dataset):
         return value
+    if isinstance(value, dict):
+        if "location" not in value:
+            raise ValueError("a dataset that is written in full needs its `location`")
+        location = resolve_location(value["location"], root)
+        return {"name": location.rpartition("/")[2]} | value | {"location": location}
     name, location = None, value
     if isinstance(value, str) and (named := re.fullmatch(r"([^=/]+)=(.*)", value)) and not Path(value).exists():
         name, location = named.groups()

@@ -8,7 +8,7 @@ from rayfsl.config.base import Settings, Several
 from rayfsl.config.job import BackboneName, EvaluationConfig
 from rayfsl.config.methods import FinetuneSettings
 
-FROZEN_METHODS = ("protonet", "simpleshot", "lr", "auto")
+FROZEN_METHODS = ("protonet", "simpleshot", "lr", "auto", "auto-transductive")
 TUNED_METHODS = ("baseline", "pmf", "sha-cpcc", "sha-triplet")
 AUTO_SUFFIX = "+auto"
 

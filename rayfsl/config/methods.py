@@ -7,6 +7,14 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from rayfsl.config.base import Settings
 
 FrozenStrategy = Literal["lr", "near", "far", "protonet", "simpleshot", "cim", "baseline", "auto"]
+SECTIONS_READ_BY = {
+    "lr": ("logistic",),
+    "cim": ("logistic",),
+    "near": ("logistic", "near"),
+    "far": ("logistic", "far"),
+    "deepbdc-far": ("far",),
+    "frn-far": ("far",),
+}
 FinetuneLoss = Literal["linear", "baseline", "pmf", "sha-cpcc", "sha-triplet"]
 
 
@@ -31,6 +39,14 @@ class StrategySettings(Settings):
     logistic: LogisticSettings = LogisticSettings()
     near: NearSettings = NearSettings()
     far: FarSettings = FarSettings()
+
+    def for_strategies(self) -> "StrategySettings":
+        """Without what a subclass adds."""
+        return StrategySettings(logistic=self.logistic, near=self.near, far=self.far)
+
+    def read_by(self, strategy: str) -> tuple[Settings, ...]:
+        """So that changing one strategy's settings leaves the others' cached scores valid."""
+        return tuple(getattr(self, section) for section in SECTIONS_READ_BY.get(strategy, ()))
 
 
 class SampleSettings(Settings):

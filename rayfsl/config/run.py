@@ -6,7 +6,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model
 
 from rayfsl.config.base import Several
 from rayfsl.config.job import EvaluationConfig
-from rayfsl.config.methods import FinetuneSettings, FrozenStrategy, RoutingSettings
+from rayfsl.config.loading import load_config
+from rayfsl.config.methods import SECTIONS_READ_BY, FinetuneSettings, FrozenStrategy, StrategySettings
 from rayfsl.errors import RayfslError
 
 OwnHead = Literal["deepbdc", "deepbdc-far", "frn", "frn-far"]
@@ -24,11 +25,13 @@ class HardBranchSettings(FinetuneSettings):
 
 class RunConfig(EvaluationConfig):
     job: Literal["run"] = "run"
-    strategies: Several[Literal[FrozenStrategy, OwnHead, "dcs"]] | None = None  # None: see `strategies_with`
+    strategies: Several[Literal[FrozenStrategy, OwnHead, "auto-transductive", "dcs", "finetune"]] | None = (
+        None  # None: see `strategies_with`
+    )
     ways: Several[Annotated[int, Field(ge=2)]] = (5,)
     episodes: PositiveInt = 600
-    routing: RoutingSettings = RoutingSettings()
     finetune: HardBranchSettings = HardBranchSettings()
+    sweep: dict[str, Several[float]] = {}  # by setting: further values, for each strategy that reads it
 
     @model_validator(mode="after")
     def _check_run(self) -> Self:
@@ -36,7 +39,21 @@ class RunConfig(EvaluationConfig):
             raise ValueError(f"{', '.join(needy)} cannot run without --source, the data the backbone was trained on")
         if self.routing.rule == "midpoint" and len(self.targets) < MIDPOINT_MIN_TARGETS:
             raise ValueError(f"The midpoint rule needs {MIDPOINT_MIN_TARGETS} targets or more. Use --routing fixed")
+        if "finetune" in (self.strategies or ()) and self.finetune.episodes == 0:
+            raise ValueError("The strategy finetune needs --finetune-episodes of 1 or more")
+        for key in self.sweep:
+            if not any(swept == key for name in self.strategies or () for swept, _, _ in self.swept(name)):
+                raise ValueError(f"`sweep` varies {key}, which none of the listed --strategies reads")
         return self
+
+    def swept(self, strategy: str) -> list[tuple[str, float, StrategySettings]]:
+        """Each key and value of the sweep that the strategy reads, with the settings that they give."""
+        return [
+            (key, value, load_config(StrategySettings, None, self.for_strategies().model_dump(), {key: value}))
+            for key, values in self.sweep.items()
+            if key.partition(".")[0] in SECTIONS_READ_BY.get(strategy, ())
+            for value in values
+        ]
 
     def strategies_with(self, own_head: str | None) -> tuple[str, ...]:
         """The strategies to run on a backbone that has this head of its own."""

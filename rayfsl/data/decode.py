@@ -13,11 +13,9 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from rayfsl.config.base import Settings
 from rayfsl.config.job import Framing
-from rayfsl.config.locations import is_s3
 from rayfsl.data.formats import DECODERS
 from rayfsl.data.index import ImageIndex
-from rayfsl.errors import MissingFileError, RayfslError
-from rayfsl.store import open_store
+from rayfsl.errors import MissingFileError, RayfslError, UnreadableImageError
 
 OVERSHOOT = 1.25  # by which a processed float image may pass its white
 S3_THREADS = 16  # requests wait on the network, so more of them than cores pay off
@@ -32,10 +30,6 @@ class Preprocessing(Settings):
     framing: Framing = "crop"  # "whole" squeezes the whole frame into the square
 
 
-class UnreadableImageError(RayfslError):
-    """The bytes are not a picture that can be decoded."""
-
-
 @dataclass(frozen=True)
 class PixelBatch:
     rows: np.ndarray  # [n] rows of the index that were decoded
@@ -44,15 +38,18 @@ class PixelBatch:
     unreadable: dict[int, str]  # the reason, by row
 
 
-def decode_image(content: bytes, preprocessing: Preprocessing) -> tuple[np.ndarray, tuple[int, int]]:
+def decode_image(picture: bytes | Image.Image, preprocessing: Preprocessing) -> tuple[np.ndarray, tuple[int, int]]:
     """Upright RGB pixels, [size, size, 3] uint8, and the width and height that they were framed from."""
     size, whole = preprocessing.size, preprocessing.framing == "whole"
     crop_share = 1 if whole else min(preprocessing.crop_share, 1)
     try:
-        image: Image.Image = Image.open(io.BytesIO(content), formats=DECODERS)
-        # A JPEG decodes at 1/2, 1/4 or 1/8 of its size. Twice the pixels needed keeps the result close to exact.
-        image.draft(None, (math.ceil(2 * size / crop_share),) * 2)
-        ImageOps.exif_transpose(image, in_place=True)
+        if isinstance(picture, bytes):
+            image: Image.Image = Image.open(io.BytesIO(picture), formats=DECODERS)
+            # A JPEG decodes at 1/2, 1/4 or 1/8 of its size. Twice the pixels needed keeps the result close to exact.
+            image.draft(None, (math.ceil(2 * size / crop_share),) * 2)
+            ImageOps.exif_transpose(image, in_place=True)
+        else:
+            image = ImageOps.exif_transpose(picture)  # a copy: the caller's picture stays as it is
         image = _to_eight_bit_opaque(image)
     except UnidentifiedImageError as error:
         raise UnreadableImageError("not in a picture format that can be read") from error
@@ -95,14 +92,13 @@ def decode_batches(
     images: ImageIndex, preprocessing: Preprocessing, batch_size: int, threads: int
 ) -> Iterator[PixelBatch]:
     """Batches in index order. Threads read and decode ahead while the caller computes."""
-    store = open_store(images.location)
-    threads = max(threads, S3_THREADS) if is_s3(images.location) else threads
+    threads = max(threads, S3_THREADS) if images.is_remote else threads
 
     def decode_batch(start: int) -> PixelBatch:
         rows, pixels, sides, unreadable = [], [], [], {}
         for row, path in enumerate(images.paths[start : start + batch_size].to_pylist(), start):
             try:
-                square, original = decode_image(store.read(path), preprocessing)
+                square, original = decode_image(images.loader.load(images.location, path), preprocessing)
                 pixels.append(np.rot90(square, int(images.turns[row])))
                 sides.append(original)
                 rows.append(row)

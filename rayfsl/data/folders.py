@@ -3,11 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-import numpy as np
-import pyarrow as pa
-
-from rayfsl.data.formats import PICTURE_SUFFIXES
-from rayfsl.data.index import ImageIndex, image_ids
+from rayfsl.data.formats import is_picture
+from rayfsl.data.index import ImageIndex, build_index
 from rayfsl.errors import RayfslError
 from rayfsl.store import Entry, open_store
 
@@ -26,7 +23,7 @@ def read_class_folders(location: str, class_depth: int | None = None) -> Listing
     folders: dict[str, list[Entry]] = defaultdict(list)
     other_files = []
     for entry in open_store(location).walk():
-        if entry.path.rpartition(".")[2].lower() in PICTURE_SUFFIXES:
+        if is_picture(entry.path):
             folders[entry.path.rpartition("/")[0]].append(entry)
         else:
             other_files.append(entry.path)
@@ -42,23 +39,11 @@ def read_class_folders(location: str, class_depth: int | None = None) -> Listing
         classes["/".join(folder.split("/")[:class_depth])] += entries
     class_names = tuple(sorted(classes))
     entries = [entry for name in class_names for entry in sorted(classes[name])]
-    try:
-        ids = image_ids(entries)
-    except UnicodeEncodeError as error:
-        name = error.object.partition("\0")[0]
-        raise RayfslError(f"The name of {name!a} in {location} is not UTF-8. Rename it.") from error
-    images = ImageIndex(
-        location,
-        class_names,
-        pa.array((entry.path for entry in entries), pa.large_string()),
-        np.repeat(np.arange(len(classes), dtype=np.int32), [len(classes[name]) for name in class_names]),
-        ids,
-        np.zeros(len(entries), np.uint8),
-    )
-    return Listing(images, sorted(map(_escaped, other_files)), sorted(map(_escaped, loose_images)))
+    images = build_index(location, class_names, entries, [len(classes[name]) for name in class_names])
+    return Listing(images, sorted(map(escaped, other_files)), sorted(map(escaped, loose_images)))
 
 
-def _escaped(path: str) -> str:
+def escaped(path: str) -> str:
     return path.encode(errors="backslashreplace").decode()
 
 

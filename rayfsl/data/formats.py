@@ -7,3 +7,7 @@ READABLE_SUFFIXES = "jpg jpeg jpe jfif png webp tif tiff bmp gif avif jp2 ppm pg
 # Indexed too, so that they are named as unreadable and not passed over.
 UNREADABLE_SUFFIXES = "heic heif jxl dng cr2 cr3 nef arw dcm psd svg"
 PICTURE_SUFFIXES = frozenset(f"{READABLE_SUFFIXES} {UNREADABLE_SUFFIXES}".split())
+
+
+def is_picture(path: str) -> bool:
+    return path.rpartition(".")[2].lower() in PICTURE_SUFFIXES

@@ -1,6 +1,6 @@
 """The one image index that every reader yields."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -8,8 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rayfsl.config.locations import is_s3
 from rayfsl.config.methods import SampleSettings
 from rayfsl.data.hashing import hash_texts, mix
+from rayfsl.data.loaders import FILES, Loader
+from rayfsl.errors import RayfslError
+from rayfsl.store import Entry, locate
 
 
 def image_ids(entries: Iterable[tuple[str, str]]) -> np.ndarray:
@@ -23,10 +27,11 @@ class ImageIndex:
 
     location: str
     class_names: tuple[str, ...]
-    paths: pa.Array  # relative to `location`
+    paths: pa.Array  # relative to `location`, unless they are absolute
     labels: np.ndarray  # int32 positions in `class_names`
     ids: np.ndarray  # uint64; changes whenever the pixels may have
     turns: np.ndarray  # uint8 quarter turns, anticlockwise
+    loader: Loader = FILES  # what a path stands for
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -34,6 +39,10 @@ class ImageIndex:
     @property
     def class_sizes(self) -> np.ndarray:
         return np.bincount(self.labels, minlength=len(self.class_names))
+
+    @property
+    def is_remote(self) -> bool:
+        return is_s3(self.location) or any(map(is_s3, self.paths[:1].to_pylist()))
 
     def take(self, rows: np.ndarray) -> "ImageIndex":
         return replace(
@@ -56,16 +65,22 @@ class ImageIndex:
         suffixes = pa.array(["", "#rotate90", "#rotate180", "#rotate270"], self.paths.type).take(self.turns)
         return pc.binary_join_element_wise(self.paths, suffixes, pa.scalar("", self.paths.type))
 
+    def by_name(self, reasons: dict[int, str]) -> dict[str, str]:
+        """Texts by row become texts by name, in the index's order."""
+        rows = sorted(reasons)
+        return dict(
+            zip(self.take(np.array(rows, int)).names().to_pylist(), map(reasons.__getitem__, rows), strict=True)
+        )
+
     def with_rotations(self) -> "ImageIndex":
         """Four times the classes: each as it is, and turned by 90, 180 and 270 degrees."""
         turned = [f"{name} (rotated {90 * turns})" for turns in (1, 2, 3) for name in self.class_names]
-        return ImageIndex(
-            self.location,
-            (*self.class_names, *turned),
-            pa.concat_arrays([self.paths] * 4),
-            np.concatenate([self.labels + turns * len(self.class_names) for turns in range(4)]),
-            np.concatenate([self.ids, *(mix(self.ids, turns) for turns in (1, 2, 3))]),
-            np.repeat(np.arange(4, dtype=np.uint8), len(self)),
+        return replace(
+            self.take(np.tile(np.arange(len(self)), 4)),
+            class_names=(*self.class_names, *turned),
+            labels=np.concatenate([self.labels + turns * len(self.class_names) for turns in range(4)]),
+            ids=np.concatenate([self.ids, *(mix(self.ids, turns) for turns in (1, 2, 3))]),
+            turns=np.repeat(np.arange(4, dtype=np.uint8), len(self)),
         )
 
     def sample_rows(self, caps: SampleSettings, seed: int) -> np.ndarray:
@@ -82,3 +97,17 @@ class ImageIndex:
                 rows = np.sort(rows[np.argsort(keys)[: caps.images_per_class]])
             chosen.append(rows)
         return np.concatenate(chosen)
+
+
+def build_index(
+    location: str, class_names: Sequence[str], entries: Sequence[Entry], sizes: Sequence[int], loader: Loader = FILES
+) -> ImageIndex:
+    """`entries` come class by class, and `sizes` says how many each has."""
+    try:
+        ids = image_ids(entries)
+    except UnicodeEncodeError as error:
+        name = error.object.partition("\0")[0]
+        raise RayfslError(f"The name of {locate(location, name)!a} is not UTF-8. Rename it.") from error
+    paths = pa.array((entry.path for entry in entries), pa.large_string(), size=len(entries))
+    labels = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    return ImageIndex(location, tuple(class_names), paths, labels, ids, np.zeros(len(entries), np.uint8), loader)

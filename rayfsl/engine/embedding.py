@@ -20,9 +20,12 @@ BATCH_PIXELS = {"cpu": 32 * 112 * 112, "cuda": 128 * 224 * 224}
 
 
 def load_backbone(cache: Store, staged: StagedBackbone, device: torch.device, frozen: bool) -> Backbone:
+    return prepared(read_backbone(cache, staged), device, frozen)
+
+
+def prepared(backbone: Backbone, device: torch.device, frozen: bool) -> Backbone:
     from rayfsl.models import speedups  # timm takes seconds to import
 
-    backbone = read_backbone(cache, staged)
     return speedups.for_device(speedups.fold_batch_norm(backbone) if frozen else backbone, device)
 
 

@@ -36,6 +36,11 @@ class Catalogue:
         known = np.concatenate([np.array(list(self.unreadable), np.uint64), *self.shards.values()])
         return np.flatnonzero(~np.isin(ids, known))
 
+    def reasons_by_row(self, images: ImageIndex) -> dict[int, str]:
+        """Why each unreadable image among these is so."""
+        rows = np.flatnonzero(np.isin(images.ids, np.array(list(self.unreadable), np.uint64)))
+        return {int(row): self.unreadable[int(images.ids[row])] for row in rows}
+
 
 @dataclass(frozen=True)
 class FeatureCache:

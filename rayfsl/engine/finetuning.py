@@ -15,6 +15,7 @@ from rayfsl.engine.meter import metered
 from rayfsl.engine.scoring import EpisodeTask
 from rayfsl.engine.worker import Worker
 from rayfsl.methods.scoring import best_columns
+from rayfsl.methods.strangeness import SUPPORT_ONLY
 from rayfsl.methods.strategies import build_strategy
 from rayfsl.models.backbone import Backbone
 from rayfsl.store.artifacts import Artifact
@@ -27,7 +28,10 @@ QUERY_BLOCK = 1024  # queries whose pixels are held at once
 
 @dataclass(frozen=True, eq=False)
 class FinetuneTask(EpisodeTask):
-    """One episode. It predicts with the loss's own head, and with `auto` on the tuned features and taps."""
+    """One episode. It predicts with the loss's own head, and with `auto` on the tuned features and taps.
+
+    The source's statistics do not describe the tuned backbone, so there `auto` sees the support alone.
+    """
 
     loss: FinetuneLoss
     settings: FinetuneSettings
@@ -43,7 +47,7 @@ class FinetuneTask(EpisodeTask):
 
     def inputs(self) -> tuple[object, ...]:
         settings = self.settings.model_dump(include=set(FinetuneSettings.model_fields))
-        return *super().inputs(), self.episodes.numbers, self.loss, settings, self.logistic, self.seed
+        return *super().inputs(), self.episodes.numbers, self.loss, settings, self.logistic, self.seed, SUPPORT_ONLY
 
     def compute(self, worker: Worker) -> Artifact:
         worker.forget("table")

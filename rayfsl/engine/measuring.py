@@ -10,9 +10,10 @@ from rayfsl.engine.feature_task import FeatureTask
 from rayfsl.engine.worker import Worker
 from rayfsl.errors import RayfslError
 from rayfsl.methods import domain, probe
-from rayfsl.methods.moments import WIDE, Moments, Spectrum
+from rayfsl.methods.maps import unit_length
+from rayfsl.methods.moments import WIDE, Moments
+from rayfsl.methods.profile import SourceProfile
 from rayfsl.methods.routing import Measures
-from rayfsl.methods.strategies import SourceProfile
 from rayfsl.models.backbone import narrow
 from rayfsl.store.artifacts import Artifact, read_artifact, write_artifact
 
@@ -28,7 +29,13 @@ class ProfileTask(FeatureTask):
     folder = "profiles"
 
     def inputs(self) -> tuple[object, ...]:
-        return self.images.ids, self.of_positions
+        return self.images.ids, self.of_positions, self.block_widths
+
+    @property
+    def block_widths(self) -> tuple[int, ...]:
+        """Of the blocks that `auto` gets statistics of. A second spectrum of wide features would take minutes."""
+        widths = self.features.backbone.widths
+        return () if self.of_positions or widths[0] > WIDE else widths
 
     def compute(self, worker: Worker) -> Artifact:
         self._summarise(worker)
@@ -37,9 +44,7 @@ class ProfileTask(FeatureTask):
     def profile(self, worker: Worker) -> SourceProfile:
         def load() -> SourceProfile:
             arrays = (read_artifact(self.cache, f"{self.path}.summary") or self._summarise(worker)).arrays
-            tensors = {name: torch.from_numpy(array).to(worker.device) for name, array in arrays.items()}
-            bank = tensors.pop("bank")
-            return SourceProfile(Spectrum(**tensors), bank)
+            return SourceProfile.from_arrays(arrays, worker.device)
 
         return worker.keep("source", self.path, load)
 
@@ -54,14 +59,22 @@ class ProfileTask(FeatureTask):
         bank_size = 0 if self.of_positions else BANK_SIZE * WIDE // max(width, WIDE)
         banked = np.sort(hash_texts(self.images.paths.to_pylist()).argsort()[:bank_size])
         moments, bank = Moments(width, worker.device), np.empty((len(banked), width), np.float32)
-        for rows, features in self.features.stream(worker, self.images, ["map" if self.of_positions else "final"]):
+        blocks = [Moments(each, worker.device) for each in self.block_widths]
+        parts = ["map"] if self.of_positions else ["final", "taps"] if blocks else ["final"]
+        for rows, features in self.features.stream(worker, self.images, parts):
+            if blocks:
+                columns = features.split(list(self.block_widths), 1)
+                for block, column in zip(blocks, columns, strict=True):
+                    block.add(unit_length(column))
+                features = columns[0]
             moments.add(features.reshape(-1, width))
             if (kept := np.isin(rows, banked)).any():
                 bank[banked.searchsorted(rows[kept])] = features.cpu().numpy()[kept]
         spectrum = moments.spectrum()
         if spectrum.variances[0] <= 1e-10 * spectrum.mean.square().sum():
             raise RayfslError("All its images give the same features. A source needs many different images.")
-        summary = Artifact({name: tensor.cpu().numpy() for name, tensor in vars(spectrum).items()} | {"bank": bank})
+        profile = SourceProfile(spectrum, torch.from_numpy(bank), tuple(block.spectrum() for block in blocks))
+        summary = Artifact(profile.arrays())
         write_artifact(self.cache, f"{self.path}.summary", summary)
         return summary
 

@@ -14,7 +14,9 @@ from rayfsl.engine.meter import metered
 from rayfsl.engine.worker import Worker
 from rayfsl.methods.heads.linear import Head
 from rayfsl.methods.scoring import predict_episodes
-from rayfsl.methods.strategies import Strategy, build_strategy, parts_read_by, settings_read_by
+from rayfsl.methods.strangeness import SUPPORT_ONLY, WITH_SOURCE
+from rayfsl.methods.strategies import AUTO, Strategy, build_strategy, parts_read_by
+from rayfsl.models.shipped import ShippedProfile
 from rayfsl.store.artifacts import Artifact, content_key
 
 
@@ -33,7 +35,7 @@ class EpisodeTask(FeatureTask):
 class ScoreTask(EpisodeTask):
     strategy: str
     settings: StrategySettings
-    source: ProfileTask | None
+    source: ProfileTask | ShippedProfile | None
     folder = "scores"
 
     def inputs(self) -> tuple[object, ...]:
@@ -47,10 +49,15 @@ class ScoreTask(EpisodeTask):
         return Artifact({"own": predictions}, asdict(usage))
 
     def _strategy_inputs(self) -> tuple[object, ...]:
-        return self.strategy, settings_read_by(self.strategy, self.settings), self.source and self.source.path
+        settings = (WITH_SOURCE, SUPPORT_ONLY) if self.strategy in AUTO else self.settings.read_by(self.strategy)
+        return self.strategy, settings, self.source and self.source.path
 
     def _prepare(self, worker: Worker) -> tuple[Strategy, Tensor]:
-        source = self.source.profile(worker) if self.source else None
+        source = None
+        if isinstance(self.source, ProfileTask):
+            source = self.source.profile(worker)
+        elif self.source:
+            source = self.source.load(worker.device)
         backbone = self.features.backbone
         strategy = build_strategy(self.strategy, self.settings, source, backbone.widths, backbone.frn)
         return strategy, self.features.table(worker, self.images, strategy.map, parts_read_by(self.strategy))

@@ -3,7 +3,7 @@
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar
 
 import torch
@@ -87,6 +87,9 @@ class Pool(Protocol):
     def run(self, tasks: Iterator[Task], sharded: bool = False) -> Iterator[tuple[Task, Artifact | Failure]]:
         """Take tasks as workers fall free, and yield each as it ends. A sharded task goes to a whole team."""
 
+    def close(self) -> None:
+        """End the workers."""
+
 
 @dataclass
 class InProcessPool:
@@ -96,3 +99,6 @@ class InProcessPool:
 
     def run(self, tasks: Iterator[Task], sharded: bool = False) -> Iterator[tuple[Task, Artifact | Failure]]:
         return ((task, task.attempt(self.worker)) for task in tasks)
+
+    def close(self) -> None:
+        self.worker = replace(self.worker, _slots={})

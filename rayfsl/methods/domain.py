@@ -31,3 +31,13 @@ def difficulty(accuracy: float, classes: int) -> float:
 def novelness_ratio(novel_classes: int, base_classes: int) -> float:
     """Eq. 1 of SHA."""
     return novel_classes / base_classes
+
+
+def mean_offset(class_means: Tensor, source_mean: Tensor, source_variance: float) -> float:
+    """A distance that a few images can tell: the squared one between the two means, over the source's variance.
+
+    Products of different classes alone enter, so that the number of classes and of shots adds no bias.
+    """
+    ways, shifts = len(class_means), class_means - source_mean
+    products = float(shifts.sum(0).square().sum() - shifts.square().sum())
+    return max(0.0, products / (ways * (ways - 1)) / source_variance)

@@ -1,6 +1,6 @@
 """Feature maps. Each takes rows [n, width] to rows [n, new width], one image at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -48,6 +48,15 @@ class Projection:
 
     def __call__(self, features: Tensor) -> Tensor:
         return linear(features - self.mean.to(features), self.matrix.to(features))
+
+
+def principal_blocks(features: Tensor, source: Sequence[Spectrum]) -> Tensor:
+    """Each block at unit length, in the principal components of the source's like block."""
+    blocks = features.split([len(each.mean) for each in source], -1)
+    turned = (
+        Projection(each.mean, each.directions)(unit_length(block)) for block, each in zip(blocks, source, strict=True)
+    )
+    return torch.cat([*turned], -1)
 
 
 def class_feature_subspace(source: Spectrum, components: int) -> Projection:

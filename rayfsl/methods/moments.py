@@ -35,8 +35,7 @@ class Moments:
         return self._scatter / max(self.count - 1, 1)
 
     def spectrum(self) -> "Spectrum":
-        variances, directions = torch.linalg.eigh(self.covariance)
-        return Spectrum(self.mean, variances.flip(0).clamp(min=0), directions.flip(1).T.contiguous())
+        return Spectrum.of(self.mean, self.covariance)
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,12 @@ class Spectrum:
     mean: Tensor  # [width]
     variances: Tensor  # [width]
     directions: Tensor  # [width, width], one to a row
+
+    @classmethod
+    def of(cls, mean: Tensor, covariance: Tensor) -> "Spectrum":
+        """Only the lower triangle of `covariance` is read."""
+        variances, directions = torch.linalg.eigh(covariance)
+        return cls(mean, variances.flip(0).clamp(min=0), directions.flip(1).T.contiguous())
 
     @cached_property
     def covariance(self) -> Tensor:

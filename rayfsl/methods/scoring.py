@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from rayfsl.methods.heads.linear import Classifier, Head
+from rayfsl.methods.heads.transductive import TransductiveClassifier
 
 # Elements held at once. Fitting wants large batches, since its steps are many and small. Queries are read once, so on
 # a CPU their chunks stay within the cache.
@@ -36,6 +37,8 @@ def _predict(classifier: Classifier, table: Tensor, query: Tensor, predictions: 
     elements = classifier.elements_per_query(table.shape[1])
     episodes_at_once = max(1, factor * QUERY_ELEMENTS // (query.shape[1] * elements))
     queries_at_once = max(1, factor * SCORE_ELEMENTS // elements, min(512, MAX_ELEMENTS // elements))
+    if isinstance(classifier, TransductiveClassifier):
+        queries_at_once = query.shape[1]
     for first in range(0, len(query), episodes_at_once):
         part = slice(first, first + episodes_at_once)
         for start in range(0, query.shape[1], queries_at_once):

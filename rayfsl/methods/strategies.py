@@ -3,32 +3,29 @@
 from dataclasses import dataclass
 from functools import partial
 
+import torch
 from torch import Tensor
 
-from rayfsl.config.base import Settings
 from rayfsl.config.methods import StrategySettings
 from rayfsl.methods import maps
-from rayfsl.methods.heads.auto import auto_head
+from rayfsl.methods.heads.auto import auto_head, auto_metric
 from rayfsl.methods.heads.baseline import baseline_head
 from rayfsl.methods.heads.linear import Classifier, Head
 from rayfsl.methods.heads.logistic import logistic_regression
 from rayfsl.methods.heads.prototypes import nearest_mean
 from rayfsl.methods.heads.reconstruction import Reconstruction, reconstruction_head
+from rayfsl.methods.heads.transductive import TransductiveClassifier
 from rayfsl.methods.moments import Spectrum
+from rayfsl.methods.profile import SourceProfile
 
-USES_SOURCE = ("near", "far", "simpleshot", "deepbdc-far", "frn-far")
+AUTO = ("auto", "auto-transductive")
+USES_SOURCE = ("near", "far", "simpleshot", "deepbdc-far", "frn-far", *AUTO)
 DEEPBDC_C = (0.1, 2.0)  # at one shot, and at more
 
 
 def parts_read_by(name: str) -> tuple[str, ...]:
     """Which of an image's cached features the strategy takes, side by side."""
-    return ("final", "taps") if name == "auto" else ("map",) if name.startswith("frn") else ("final",)
-
-
-@dataclass(frozen=True)
-class SourceProfile:
-    spectrum: Spectrum
-    bank: Tensor  # [n, width] final features, which fusion searches
+    return ("final", "taps") if name in AUTO else ("map",) if name.startswith("frn") else ("final",)
 
 
 @dataclass(frozen=True)
@@ -55,8 +52,8 @@ def build_strategy(
             return Strategy(maps.unchanged, baseline_head)
         case "cim", _:
             return Strategy(lambda features: maps.channel_importance(maps.unit_length(features)), logistic)
-        case "auto", _:
-            return Strategy(partial(maps.unit_length_blocks, widths=widths), partial(auto_head, widths=widths))
+        case "auto" | "auto-transductive", _:
+            return _auto(name, source.blocks if source else (), widths)
         case "simpleshot", None:
             return Strategy(maps.unit_length, nearest_mean)
         case "simpleshot", SourceProfile(spectrum):
@@ -72,6 +69,17 @@ def build_strategy(
         case "near", SourceProfile() as profile:
             return _near(profile, settings, logistic)
     raise ValueError(f"No strategy {name!r} {'with' if source else 'without'} a source.")
+
+
+def _auto(name: str, source: tuple[Spectrum, ...], widths: tuple[int, ...]) -> Strategy:
+    variances = torch.cat([each.variances for each in source]) if source else None
+    feature_map: maps.FeatureMap = partial(maps.principal_blocks, source=source)
+    if not source:
+        feature_map = partial(maps.unit_length_blocks, widths=widths)
+    if name == "auto":
+        return Strategy(feature_map, partial(auto_head, widths=widths, source=variances))
+    metric = partial(auto_metric, widths=widths, source=variances)
+    return Strategy(feature_map, partial(TransductiveClassifier, metric=metric))
 
 
 def _whitening(source: Spectrum, settings: StrategySettings) -> maps.Projection:
@@ -103,18 +111,10 @@ def _near(source: SourceProfile, settings: StrategySettings, logistic: Head) -> 
     bank = maps.unit_length(project(source.bank))
 
     def head(support: Tensor, labels: Tensor, ways: int) -> Classifier:
-        if support.shape[1] == ways and near.fusion_weight < 1:
+        if support.shape[1] == ways and near.fusion_weight < 1 and len(bank):
             prototypes = support.flatten(0, 1)
             fused = maps.fuse_with_neighbours(prototypes, bank, near.fusion_weight, near.fusion_neighbours)
             support = maps.unit_length(fused).view_as(support)
         return logistic(support, labels, ways)
 
     return Strategy(lambda features: maps.unit_length(project(features)), head)
-
-
-def settings_read_by(name: str, settings: StrategySettings) -> tuple[Settings, ...]:
-    """So that changing one strategy's settings leaves the others' cached scores valid."""
-    if name.endswith("-far"):
-        return (settings.far,)
-    own = {"lr": (), "cim": (), "near": (settings.near,), "far": (settings.far,)}
-    return (settings.logistic, *own[name]) if name in own else ()

@@ -32,6 +32,8 @@ def fold_batch_norm(backbone: Backbone) -> Backbone:
     A trial pass finds the pairs, so this needs no knowledge of the architecture. Where a convolution's output also
     feeds something else the features would change; then the backbone is returned as it is.
     """
+    if not any(isinstance(module, nn.BatchNorm2d) for module in backbone.modules()):
+        return backbone
     folded = copy.deepcopy(backbone)
     size = backbone.spec.preprocessing.size
     trial = torch.randn(2, 3, size, size, generator=torch.Generator().manual_seed(0)).to(backbone.mean.device)

@@ -7,6 +7,7 @@ import torch
 from rayfsl.config.job import Framing
 from rayfsl.config.locations import is_s3, resolve_location
 from rayfsl.errors import RayfslError
+from rayfsl.models.backbone import Backbone
 from rayfsl.models.spec import BackboneSpec, StagedBackbone
 from rayfsl.store import Store, open_store
 from rayfsl.store.artifacts import Artifact, content_key, read_artifact, write_artifact
@@ -24,8 +25,6 @@ def stage_backbone(
 ) -> tuple[StagedBackbone, BackboneSpec]:
     """`name` is a timm model, or unless `by_name` a checkpoint file or a folder that holds one."""
     file = None if by_name else find_checkpoint(name)
-    if architecture and not file:
-        raise RayfslError(f"--architecture describes a checkpoint, and the backbone {name} is not one.")
     origin = (file[0].locate(file[1]), file[2]) if file else name
     record_path = f"backbones/names/{content_key(origin, architecture, image_size, framing, version('timm'))}"
     if record := read_artifact(cache, record_path):
@@ -36,13 +35,8 @@ def stage_backbone(
 
     from rayfsl.models import checkpoints  # timm takes seconds to import
 
-    if file:
-        backbone = checkpoints.load_checkpoint(file[0].read(file[1]), name, architecture, image_size)
-    else:
-        backbone = checkpoints.load_pretrained(name, image_size)
-    spec = backbone.spec = backbone.spec.framed(framing)
-    if not all(torch.isfinite(parameter).all() for parameter in backbone.parameters()):
-        raise RayfslError(f"The weights of {name} hold NaN or infinite values.")
+    backbone = open_backbone(name, architecture, image_size, framing, by_name)
+    spec = backbone.spec
     widths = backbone.widths()
     content = checkpoints.save_checkpoint(backbone)
     staged = StagedBackbone(name, content_key(content), spec.preprocessing, widths, spec.frn)
@@ -50,6 +44,23 @@ def stage_backbone(
     note = {"key": staged.key, "spec": spec.model_dump(), "widths": widths, "stamp": cache.stamp(staged.path)}
     write_artifact(cache, record_path, Artifact(note=note))
     return staged, spec
+
+
+def open_backbone(
+    name: str, architecture: str | None, image_size: int | None, framing: Framing | None, by_name: bool = False
+) -> Backbone:
+    from rayfsl.models import checkpoints
+
+    if file := None if by_name else find_checkpoint(name):
+        backbone = checkpoints.load_checkpoint(file[0].read(file[1]), name, architecture, image_size)
+    elif architecture:
+        raise RayfslError(f"--architecture describes a checkpoint, and the backbone {name} is not one.")
+    else:
+        backbone = checkpoints.load_pretrained(name, image_size)
+    backbone.spec = backbone.spec.framed(framing)
+    if not all(torch.isfinite(parameter).all() for parameter in backbone.parameters()):
+        raise RayfslError(f"The weights of {name} hold NaN or infinite values.")
+    return backbone
 
 
 def find_checkpoint(name: str) -> tuple[Store, str, str] | None:

@@ -4,11 +4,13 @@ from rayfsl.config.chain import StageConfig
 from rayfsl.config.compare import CompareConfig
 from rayfsl.config.manyway import ManywayConfig
 from rayfsl.config.run import RunConfig
+from rayfsl.config.tune import TuneConfig
 from rayfsl.errors import IncompleteJobError, RayfslError
 from rayfsl.pipelines.compare import compare_job
 from rayfsl.pipelines.manyway import manyway_job
 from rayfsl.pipelines.run import run_job
 from rayfsl.pipelines.training import training_job
+from rayfsl.pipelines.tune import tune_job
 from rayfsl.report.closing import Outcome
 from rayfsl.report.terminal import Reporter
 
@@ -31,6 +33,8 @@ def _stage(config: StageConfig, reporter: Reporter) -> Outcome:
             return run_job(config, reporter)
         case ManywayConfig():
             return manyway_job(config, reporter)
+        case TuneConfig():
+            return tune_job(config, reporter)
         case CompareConfig():
             return compare_job(config)
     return training_job(config, reporter)

@@ -15,7 +15,8 @@ from rayfsl.engine.feature_cache import FeatureCache
 from rayfsl.engine.finetuning import FinetuneTask
 from rayfsl.engine.measuring import ProfileTask
 from rayfsl.engine.scoring import EpisodeTask, ScoreTask
-from rayfsl.methods.strategies import USES_SOURCE
+from rayfsl.methods.strategies import AUTO, USES_SOURCE
+from rayfsl.models.shipped import ShippedProfile, shipped_profile
 from rayfsl.pipelines.datasets import Selection
 from rayfsl.pipelines.job import Job, Plan, Scope
 from rayfsl.report.results import Finetuning
@@ -49,10 +50,16 @@ class TaskMaker:
     def profile(self, features: FeatureCache, of_positions: bool = False) -> ProfileTask | None:
         return self._once(self.source, ProfileTask(features, self.source.sample, of_positions)) if self.source else None
 
-    def scoring(self, target: Selection, cell: Cell, strategy: str, features: FeatureCache) -> list[ScoreTask]:
-        episodes, config = target.episodes[cell], self.config
-        settings = StrategySettings(logistic=config.logistic, near=config.near, far=config.far)
-        source = self.profile(features, strategy == "frn-far") if strategy in USES_SOURCE else None
+    def scoring(
+        self,
+        target: Selection,
+        cell: Cell,
+        strategy: str,
+        features: FeatureCache,
+        settings: StrategySettings | None = None,
+    ) -> list[ScoreTask]:
+        episodes, settings = target.episodes[cell], settings or self.config.for_strategies()
+        source = self._source_for(strategy, features)
         block = max(1, TASK_IMAGES // (cell.ways * (cell.shots + cell.queries)))
         parts = (episodes[first : first + block] for first in range(0, len(episodes), block))
         return [
@@ -74,6 +81,14 @@ class TaskMaker:
         how = loss, settings, config.logistic, config.seed, config.chunk_size
         parts = (episodes[number : number + 1] for number in range(len(episodes)))
         return [self._once(target, FinetuneTask(features, target.used, part, *how)) for part in parts]
+
+    def _source_for(self, strategy: str, features: FeatureCache) -> ProfileTask | ShippedProfile | None:
+        profile = self.profile(features, strategy == "frn-far") if strategy in USES_SOURCE else None
+        if strategy not in AUTO:
+            return profile
+        if profile is None:
+            return shipped_profile(features.backbone.name, features.backbone.preprocessing)
+        return profile if profile.block_widths else None
 
     def _once(self, dataset: Selection, task: Any) -> Any:
         return self._tasks.setdefault((dataset.name, task.path), task)
@@ -103,7 +118,8 @@ def plan_of(columns: Iterable[Column], kind: type[EpisodeTask]) -> Plan:
 def complete_scoring(job: Job, columns: Iterable[Column]) -> None:
     scoring = plan_of(columns, ScoreTask)
     if job.config.source:
-        profiles = (task.source for task in scoring if isinstance(task, ScoreTask) and task.source)
+        sources = (task.source for task in scoring if isinstance(task, ScoreTask))
+        profiles = (source for source in sources if isinstance(source, ProfileTask))
         job.complete("Profiling the source", dict.fromkeys(profiles, Scope(job.config.source.name)))
     job.complete("Scoring", scoring)
 
@@ -124,8 +140,8 @@ def collect_scores(job: Job, columns: Iterable[Column], with_usage: bool) -> lis
         details = {"backbone": done[0].features.backbone.name, "saw": "support"} | column.details
         if isinstance(done[0], FinetuneTask):
             details["finetuning"] = _finetuning(done[0], notes)
-        if isinstance(done[0], ScoreTask) and done[0].strategy == "simpleshot" and done[0].source:
-            details["variant"] = "centred on the source"
+        if isinstance(done[0], ScoreTask):
+            details |= _what_it_saw(done[0])
         if with_usage:
             details["seconds_per_episode"] = sum(note["seconds"] for note in notes) / len(numbers)
             details["peak_memory_mb"] = max(note["peak_bytes"] for note in notes) / 1e6
@@ -134,6 +150,16 @@ def collect_scores(job: Job, columns: Iterable[Column], with_usage: bool) -> lis
         scores = CellScores(target.name, cell, target.used, target.episodes[cell], target.classes_left_out[cell])
         cells.setdefault((target.name, cell), scores).scores.append(Scores(column.name, numbers, predictions, details))
     return list(cells.values())
+
+
+def _what_it_saw(task: ScoreTask) -> dict[str, str]:
+    if task.strategy == "simpleshot" and task.source:
+        return {"variant": "centred on the source"}
+    if task.strategy not in AUTO:
+        return {}
+    source = "the shipped source profile" if isinstance(task.source, ShippedProfile) else "the source's statistics"
+    saw = {"saw": "support and unlabelled queries"} if task.strategy == "auto-transductive" else {}
+    return saw | {"variant": f"with {source}" if task.source else "without source statistics"}
 
 
 def _finetuning(task: FinetuneTask, notes: list[dict[str, Any]]) -> Finetuning:

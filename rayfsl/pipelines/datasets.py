@@ -112,14 +112,13 @@ def _select(job: Job, name: str, request: Request, listed: ImageIndex, unreadabl
 
 def _without_unreadable(job: Job, selection: Selection, features: FeatureCache) -> Selection | None:
     """None when every used image is readable, or when too many are not and the dataset has failed."""
-    listed, reasons = selection.listed, features.catalogue(selection.used).unreadable
-    bad_ids = np.intersect1d(selection.used.ids, np.array(list(reasons), np.uint64))
-    if len(bad_ids) == 0:
+    listed, catalogue = selection.listed, features.catalogue(selection.used)
+    if not (found := catalogue.reasons_by_row(selection.used)):
         return None
-    rows = np.flatnonzero(np.isin(listed.ids, bad_ids))
-    unreadable = selection.unreadable | {int(row): reasons[int(listed.ids[row])] for row in rows}
+    rows = np.flatnonzero(np.isin(listed.ids, selection.used.ids[list(found)]))
+    unreadable = selection.unreadable | {int(row): catalogue.unreadable[int(listed.ids[row])] for row in rows}
     tried = len(selection.used) + len(selection.unreadable)
-    if problem := too_many_unreadable(listed, unreadable, tried, job.config.max_unreadable):
+    if problem := too_many_unreadable(listed.by_name(unreadable), tried, job.config.max_unreadable):
         job.fail(Scope(selection.name), problem)
         return None
     return _select(job, selection.name, selection.request, listed, unreadable)

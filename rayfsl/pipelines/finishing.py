@@ -65,7 +65,7 @@ def _summary(job: Job, selection: Selection) -> dict[str, Any]:
         "images": len(listed),
         "fingerprint": content_key(listed.ids, listed.labels),
         "used_images": len(selection.used),
-        "unreadable": {listed.paths[row].as_py(): reason for row, reason in sorted(selection.unreadable.items())},
+        "unreadable": listed.by_name(selection.unreadable),
         "seen_classes": sorted(seen),
     }
 

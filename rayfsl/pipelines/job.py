@@ -4,13 +4,12 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from typing import NamedTuple
 
 from rayfsl.config.job import EvaluationConfig
 from rayfsl.engine.feature_cache import EmbedTask, FeatureCache
 from rayfsl.engine.scoring import EpisodeTask
-from rayfsl.engine.worker import CachedTask, Failure, InProcessPool, Pool, Task
+from rayfsl.engine.worker import CachedTask, Failure, Task
 from rayfsl.errors import RayfslError
 from rayfsl.models.spec import BackboneSpec
 from rayfsl.models.staging import find_checkpoint, stage_backbone
@@ -37,7 +36,6 @@ class Job(Session):
     def __init__(self, config: EvaluationConfig, reporter: Reporter, max_hours: float | None = None) -> None:
         super().__init__(config, reporter)
         self.cache = writable_store(config.cache_location, "--cache")
-        self.group_size: int | None = 1  # takes effect when the workers start
         self.failures: dict[Scope, str] = {}
         self.results: dict[Task, Artifact] = {}
         self.backbones: dict[str, tuple[FeatureCache, BackboneSpec]] = {}
@@ -45,18 +43,6 @@ class Job(Session):
         self._started = time.monotonic()
         self._deadline = self._started + 3600 * (max_hours or math.inf)
         self._embedded_images = self._computed_tasks = self._cached_tasks = 0
-
-    @cached_property
-    def pool(self) -> Pool:
-        """Started by the first task that is not cached, so a finished job runs again without Ray."""
-        if self.config.workers == 0:
-            return InProcessPool(self.own_worker())
-        from rayfsl.runtime.pool import ActorPool
-
-        pool = ActorPool(self.device_type, self.config.workers, self.group_size, self.ray_folder, self.reporter.say)
-        self.callback(pool.close)
-        self.reporter.say(f"Ray: {pool.size} worker(s), each with {pool.shape}.")
-        return pool
 
     def features(self, backbone: str | None = None) -> FeatureCache:
         """The feature cache of a backbone, by default the job's."""
@@ -74,6 +60,11 @@ class Job(Session):
         if scope not in self.failures:
             self.failures[scope] = message
             self.reporter.say(f"Going on without {', '.join(filter(None, scope))}. {message}")
+
+    def require_all(self) -> None:
+        """For a job that cannot go on without a part."""
+        for scope, message in self.failures.items():
+            raise RayfslError(f"Cannot use {scope.dataset}. {message}")
 
     def has_failed(self, scope: Scope) -> bool:
         return scope in self.failures or Scope(scope.dataset) in self.failures

@@ -1,6 +1,7 @@
 """`rayfsl run`: embed, measure, route, evaluate, report."""
 
 from dataclasses import asdict
+from itertools import product
 
 from rayfsl.config.run import RunConfig
 from rayfsl.data.episodes import Cell
@@ -11,7 +12,7 @@ from rayfsl.pipelines.columns import Column, TaskMaker, collect_scores, complete
 from rayfsl.pipelines.datasets import Request, Selection, embed_datasets, select_datasets
 from rayfsl.pipelines.finishing import finish
 from rayfsl.pipelines.job import Job, Scope
-from rayfsl.report.results import Results
+from rayfsl.report.results import Results, Swept
 from rayfsl.report.terminal import Reporter
 
 FINETUNE_EPISODES = {"cpu": 10, "cuda": 100}
@@ -30,15 +31,19 @@ def run_job(config: RunConfig, reporter: Reporter) -> Results:
         measures = _measure(job, tasks, targets)
         thresholds, routes = route_targets(measures, config.routing)
 
-        columns = [
-            _dcs_column(job, config, tasks, target, cell, routes[target.name].region, own_head)
-            if name == "dcs"
-            else Column(target, cell, name, tasks.scoring(target, cell, name, features), {})
-            for target in targets
-            for cell in target.episodes
-            for name in strategies
-            if not job.has_failed(Scope(target.name))
-        ]
+        columns = []
+        for target in (target for target in targets if not job.has_failed(Scope(target.name))):
+            for cell, name in product(target.episodes, strategies):
+                if name == "dcs":
+                    columns.append(_dcs_column(job, config, tasks, target, cell, routes[target.name].region, own_head))
+                elif name == "finetune":
+                    columns.append(Column(target, cell, name, _hard_branch(job, config, tasks, target, cell), {}))
+                else:
+                    columns.append(Column(target, cell, name, tasks.scoring(target, cell, name, features), {}))
+                for key, value, settings in config.swept(name):
+                    work = tasks.scoring(target, cell, name, features, settings)
+                    swept = Swept(strategy=name, setting=key, value=value)
+                    columns.append(Column(target, cell, f"{name} ({key}={value:g})", work, {"swept": swept}))
         complete_scoring(job, columns)
         job.complete("Fine-tuning", plan_of(columns, FinetuneTask))
 
@@ -68,12 +73,17 @@ def _dcs_column(
     job: Job, config: RunConfig, tasks: TaskMaker, target: Selection, cell: Cell, region: Region, own_head: str | None
 ) -> Column:
     """DeepBDC++ and FRN++ keep their own heads: plain on near targets, and on whitened features elsewhere."""
-    budget = FINETUNE_EPISODES[job.device_type] if config.finetune.episodes is None else config.finetune.episodes
-    branch = "near" if region == "near" else "finetune" if region == "far-hard" and budget and not own_head else "far"
+    may_finetune = config.finetune.episodes != 0 and not own_head
+    branch = "near" if region == "near" else "finetune" if region == "far-hard" and may_finetune else "far"
     strategy = branch if not own_head else own_head if branch == "near" else f"{own_head}-far"
     work = (
-        tasks.finetuning(target, cell, "linear", config.finetune, job.features(), budget)
+        _hard_branch(job, config, tasks, target, cell)
         if branch == "finetune"
         else tasks.scoring(target, cell, strategy, job.features())
     )
     return Column(target, cell, "dcs", work, {"branch": branch, "saw": "all labels"})
+
+
+def _hard_branch(job: Job, config: RunConfig, tasks: TaskMaker, target: Selection, cell: Cell) -> list[FinetuneTask]:
+    budget = config.finetune.episodes or FINETUNE_EPISODES[job.device_type]
+    return tasks.finetuning(target, cell, "linear", config.finetune, job.features(), budget)

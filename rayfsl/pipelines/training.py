@@ -12,6 +12,7 @@ from rayfsl.errors import RayfslError, some_of
 from rayfsl.models.provenance import seen_classes
 from rayfsl.models.spec import BackboneSpec, StagedBackbone
 from rayfsl.models.staging import CHECKPOINT_NAME, find_checkpoint, stage_backbone
+from rayfsl.pipelines.machines import local_worker
 from rayfsl.pipelines.session import Session
 from rayfsl.report.files import versions
 from rayfsl.report.terminal import Reporter
@@ -168,7 +169,7 @@ def _train(session: Session, run: TrainingRun) -> None:
         if config.workers == 0:
             from rayfsl.engine.training.loop import train
 
-            train(run, session.own_worker(), show_progress)
+            train(run, local_worker(session.config.device), show_progress)
         else:
             from rayfsl.runtime.train import train_on_ray
 

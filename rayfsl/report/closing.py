@@ -1,18 +1,35 @@
 """What a job prints when it ends."""
 
 from collections.abc import Iterable
+from typing import Any, Protocol
 
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 
 from rayfsl.report import tables
-from rayfsl.report.comparison import Comparison
 from rayfsl.report.results import Results
 from rayfsl.report.text import plain
-from rayfsl.report.training import TrainingResults
 
-Outcome = Results | TrainingResults | Comparison
+
+class Summarised(Protocol):
+    @property
+    def config(self) -> dict[str, Any]: ...
+
+    def tables(self) -> list[tables.Table]: ...
+
+    def summary(self) -> list[str]: ...
+
+
+Outcome = Results | Summarised
+WITHOUT_REPORT = ("fit", "predict", "check")
+NEXT_STEPS = {
+    "pretrain": "Use it with: --backbone {}",
+    "metatrain": "Use it with: --backbone {}",
+    "tune": "Use the best settings with: --config {}/best.yaml",
+    "run": "Results: {}/results.json",
+    "manyway": "Results: {}/results.json",
+}
 TONES = {"better": "green", "worse": "red", "": ""}
 
 
@@ -22,18 +39,17 @@ def print_outcome(outcome: Outcome | dict[str, Outcome]) -> None:
         *earlier, last = outcome.items()
         _print([], [f"{name}: {each.config['out']}/report.html" for name, each in earlier])
         outcome = last[1]
-    out = outcome.config["out"]
-    report = [f"Report: {out}/report.html"] if out else []
-    if isinstance(outcome, TrainingResults):
-        _print([], [*outcome.summary(), *report, f"Use it with: --backbone {out}"])
-    elif isinstance(outcome, Comparison):
-        _print(outcome.tables(), [*outcome.notes, *report])
+    job, out = outcome.config["job"], outcome.config["out"]
+    ending = [f"Report: {out}/report.html"] if out and job not in WITHOUT_REPORT else []
+    ending += [NEXT_STEPS[job].format(out)] if job in NEXT_STEPS else []
+    if not isinstance(outcome, Results):
+        _print(outcome.tables(), [*outcome.summary(), *ending])
     else:
         accuracies = tables.accuracy_tables(outcome)
         is_uneven = any(table.note for table in accuracies)
         differences = tables.accuracy_tables(outcome, paired=True) if is_uneven else []
         shown = tables.target_table(outcome, False), *accuracies, *differences, tables.budget_table(outcome)
-        _print(filter(None, shown), [*tables.notes(outcome), *report, f"Results: {out}/results.json"])
+        _print(filter(None, shown), [*tables.notes(outcome), *ending])
 
 
 def _print(shown: Iterable[tables.Table], lines: list[str]) -> None:

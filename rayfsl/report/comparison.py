@@ -20,6 +20,9 @@ class Comparison(Record):
     config: dict[str, Any]
     versions: dict[str, str]
 
+    def summary(self) -> list[str]:
+        return self.notes
+
     def tables(self) -> list[Table]:
         routed = {run: regions for run, regions in self.regions.items() if regions}
         targets = dict.fromkeys(target for regions in routed.values() for target in regions)

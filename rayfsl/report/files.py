@@ -1,6 +1,5 @@
 """Write a job's output folder."""
 
-import csv
 import io
 import platform
 from importlib.metadata import distributions
@@ -13,15 +12,19 @@ from rayfsl.errors import RayfslError
 from rayfsl.report.page import render_page
 from rayfsl.report.results import RESULTS_FORMAT, Results, Row, Skipped
 from rayfsl.report.scores import CellScores
+from rayfsl.report.spreadsheets import as_csv
 from rayfsl.report.text import settings_text
 from rayfsl.store import Store, writable_store
 
-CSV_COLUMNS = [*(name for name in Row.model_fields if name != "finetuning"), "skipped"]
+CSV_COLUMNS = [*(name for name in Row.model_fields if name not in ("finetuning", "swept")), "skipped"]
 ROW_GROUP_NAMES = 2**21
 WRITTEN_BY = {
     "results.json": ("run", "manyway"),
     "training.json": ("pretrain", "metatrain"),
     "comparison.json": ("compare",),
+    "tuning.json": ("tune",),
+    "model.json": ("fit",),
+    "evaluation.json": ("evaluate",),
 }
 PACKAGES = ("rayfsl", "ray", "torch", "timm", "numpy", "pillow")
 
@@ -59,18 +62,9 @@ def write_files(out: Store, files: dict[str, bytes]) -> None:
 
 
 def results_csv(rows: list[Row], skipped: list[Skipped]) -> bytes:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, CSV_COLUMNS, extrasaction="ignore")
-    writer.writeheader()
     records = [row.model_dump() for row in rows]
     records += [each.model_dump() | {"skipped": each.reason} for each in skipped]
-    writer.writerows({name: _spreadsheet_safe(value) for name, value in record.items()} for record in records)
-    return text.getvalue().encode()
-
-
-def _spreadsheet_safe(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+    return as_csv(CSV_COLUMNS, ([record.get(name) for name in CSV_COLUMNS] for record in records))
 
 
 def _episodes_parquet(cells: list[CellScores]) -> bytes:

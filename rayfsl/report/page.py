@@ -7,9 +7,10 @@ import jinja2
 
 from rayfsl.errors import some_of
 from rayfsl.report import plots, tables
-from rayfsl.report.results import ClassMap, Results
+from rayfsl.report.results import ClassMap, Results, Row
 from rayfsl.report.text import settings_text
 
+PLOTTED_SHOTS = 4  # so many numbers of shots make a curve
 Tree = list[Any]  # class names, or trees
 
 
@@ -30,8 +31,15 @@ def render_page(results: Results) -> str:
     curves = defaultdict(list)
     for row in results.results if results.job == "manyway" else ():
         curves[f"{row.target}, {row.shots}-shot"].append(row)
+    sweeps: dict[str, list[Row]] = defaultdict(list)
+    by_ways: dict[str, list[Row]] = defaultdict(list)
+    for row in results.results:
+        (sweeps[f"{row.ways:,}-way {row.shots}-shot"] if row.swept else by_ways[f"{row.ways:,}-way"]).append(row)
+    by_shots = {title: rows for title, rows in by_ways.items() if len({row.shots for row in rows}) >= PLOTTED_SHOTS}
     return render(
         "results",
+        against_shots={title: plots.against_shots(rows) for title, rows in by_shots.items()},
+        sweeps={title: plots.against_setting(rows, results.targets) for title, rows in sweeps.items()},
         results=results,
         notes=tables.notes(results),
         plane=plots.plane(results.targets, results.thresholds) if targets and results.thresholds else None,

@@ -1,47 +1,20 @@
-"""Plots, as SVG in data URLs."""
+"""The plots of evaluation and training."""
 
-import base64
-import io
-import warnings
 from collections import defaultdict
-from collections.abc import Callable
-from functools import wraps
-from typing import ParamSpec
+from typing import Any
 
 import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator
+from matplotlib.ticker import MaxNLocator
 
 from rayfsl.engine.training.run import Epoch
 from rayfsl.methods.routing import Thresholds
+from rayfsl.report.drawing import as_data_url, drawable, logarithmic, logarithmic_ticks, panels
 from rayfsl.report.results import ClassMap, Row, TargetSummary
 
-Arguments = ParamSpec("Arguments")
-
-# Names are plain text, and the browser draws them, so any script works.
-STYLE = {
-    "text.parse_math": False,
-    "text.usetex": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "rayfsl",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-}
+COLOURS = 20
 REGION_COLOURS = {"near": "#1b7837", "far-easy": "#2166ac", "far-hard": "#b2182b"}
-
-
-def as_data_url(draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
-    @wraps(draw)
-    def drawn(*arguments: Arguments.args, **options: Arguments.kwargs) -> str:
-        content = io.BytesIO()
-        with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-            draw(*arguments, **options).savefig(content, format="svg", metadata={"Date": None, "Creator": None})
-        return f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}"
-
-    return drawn
 
 
 @as_data_url
@@ -62,7 +35,7 @@ def plane(targets: list[TargetSummary], thresholds: Thresholds) -> Figure:
     width, height = np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim())
     placed: list[tuple[float, float, float]] = []
     for position in points[:, 1].argsort():
-        (x, y), name = points[position], _drawable(routed[position].name)
+        (x, y), name = points[position], drawable(routed[position].name)
         start, end, level = x + 0.012 * width, x + (0.012 + 0.009 * len(name)) * width, y
         while any(start < stop and begin < end and abs(level - at) < 0.034 * height for begin, stop, at in placed):
             level += 0.01 * height
@@ -93,29 +66,75 @@ def against_ways(rows: list[Row]) -> Figure:
         memory.plot(ways, [row.peak_memory_mb for row in line], marker="o", markersize=4)
     ticks = sorted({row.ways for row in rows})
     for axes, label in ((accuracy, "accuracy, %"), (seconds, "seconds per episode"), (memory, "peak memory, MB")):
-        axes.set(xscale="log", xlabel="ways", ylabel=label)
-        axes.set_xticks(ticks, map(str, ticks), rotation=60, fontsize=8)
-        axes.xaxis.set_minor_locator(NullLocator())
-    _logarithmic(seconds)
+        axes.set(xlabel="ways", ylabel=label)
+        logarithmic_ticks(axes, [*ticks])
+    logarithmic(seconds)
     memory.set_ylim(0, memory.get_ylim()[1] * 1.1)
-    figure.legend(lines, [*map(_drawable, by_strategy)], frameon=False, loc="outside upper center", ncols=5)
+    figure.legend(lines, [*map(drawable, by_strategy)], frameon=False, loc="outside upper center", ncols=5)
     return figure
+
+
+@as_data_url
+def against_shots(rows: list[Row]) -> Figure:
+    """Figure 8 of DCS: a panel to a target, at one number of ways."""
+    targets, strategies = (list(dict.fromkeys(getattr(row, key) for row in rows)) for key in ("target", "strategy"))
+    figure, all_axes = panels(len(targets))
+    lines: dict[str, Any] = {}
+    for axes, target in zip(all_axes, targets, strict=True):
+        for number, strategy in enumerate(strategies):
+            line = sorted(
+                (row.shots, row.accuracy, row.ci95 or 0)
+                for row in rows
+                if (row.target, row.strategy) == (target, strategy)
+            )
+            if line:
+                shots, accuracies, intervals = zip(*line, strict=True)
+                lines[strategy] = axes.errorbar(
+                    shots, accuracies, intervals, marker="o", markersize=4, color=f"C{number}"
+                )
+        axes.set(title=drawable(target), xlabel="shots", ylabel="accuracy, %")
+        logarithmic_ticks(axes, sorted({row.shots for row in rows}))
+    figure.legend([*lines.values()], [*map(drawable, lines)], frameon=False, loc="outside upper center", ncols=5)
+    return figure
+
+
+@as_data_url
+def against_setting(rows: list[Row], targets: list[TargetSummary]) -> Figure:
+    """Figure 9 of DCS: a panel to each strategy and swept setting, in one cell. Near targets are dashed."""
+    curves: dict[tuple[str, str], dict[str, dict[float, float]]] = defaultdict(lambda: defaultdict(dict))
+    for row in rows:
+        assert row.swept
+        curves[row.swept.strategy, row.swept.setting][row.target][row.swept.value] = row.accuracy
+    figure, all_axes = panels(len(curves), columns=2)
+    lines = {}
+    for axes, ((strategy, setting), by_target) in zip(all_axes, curves.items(), strict=True):
+        for number, target in enumerate(targets):
+            if points := sorted(by_target[target.name].items()):
+                style = {"linestyle": "--" if target.region == "near" else "-", "color": _colours(np.array(number))}
+                (lines[target.name],) = axes.plot(*zip(*points, strict=True), marker=".", **style)
+        axes.set(title=strategy, xlabel=setting, ylabel="accuracy, %")
+        if (values := sorted({value for points in by_target.values() for value in points}))[-1] > 20 * values[0] > 0:
+            logarithmic_ticks(axes, values)
+    figure.legend(lines.values(), [*map(drawable, lines)], frameon=False, loc="outside right upper", fontsize=9)
+    return figure
+
+
+def _colours(numbers: np.ndarray) -> Any:
+    return matplotlib.colormaps["tab20"]((2 * numbers + numbers // 10) % COLOURS)  # the strong ones first
 
 
 @as_data_url
 def class_layout(class_map: ClassMap) -> Figure:
     """Coloured by the finest level that has no more clusters than there are colours."""
-    colours = matplotlib.colormaps["tab20"]
-    level = next((level for level in class_map.levels if max(level) < colours.N), class_map.levels[-1])
+    level = next((level for level in class_map.levels if max(level) < COLOURS), class_map.levels[-1])
     figure = Figure((8, 6), layout="constrained")
     axes = figure.subplots()
     points = np.array(class_map.layout)
     clusters = np.array(level[: len(points)])
-    shades = colours((2 * clusters + clusters // 10) % colours.N)  # the strong ones first
-    axes.scatter(points[:, 0], points[:, 1], c=shades, s=40 if len(points) < 100 else 12)
+    axes.scatter(points[:, 0], points[:, 1], c=_colours(clusters), s=40 if len(points) < 100 else 12)
     if len(points) <= 40:
         for name, point in zip(class_map.class_names, points, strict=False):
-            axes.annotate(_drawable(name), point, (5, 3), textcoords="offset points", fontsize=8)
+            axes.annotate(drawable(name), point, (5, 3), textcoords="offset points", fontsize=8)
     axes.set(xticks=[], yticks=[], title=f"t-SNE of {len(points):,} class prototypes, in {max(level) + 1} cluster(s)")
     return figure
 
@@ -124,14 +143,14 @@ def class_layout(class_map: ClassMap) -> Figure:
 def training_curves(epochs: list[Epoch], best_epoch: int | None) -> Figure:
     """Rounds of distillation follow each other along the axis."""
     figure = Figure((11, 6), layout="constrained")
-    panels: dict[str, dict[str, str | None]] = {
+    curves_by_title: dict[str, dict[str, str | None]] = {
         "loss": {"loss": None},
         "accuracy, %": {"accuracy": "training", "validation_accuracy": "validation"},
         "learning rate": {"learning_rate": None},
         "images per second": {"images_per_second": None},
     }
     positions = np.arange(1, len(epochs) + 1)
-    for axes, (title, curves) in zip(figure.subplots(2, 2).flat, panels.items(), strict=True):
+    for axes, (title, curves) in zip(figure.subplots(2, 2).flat, curves_by_title.items(), strict=True):
         for field, label in curves.items():
             if getattr(epochs[0], field) is not None:
                 axes.plot(positions, [getattr(each, field) for each in epochs], marker=".", label=label)
@@ -144,18 +163,6 @@ def training_curves(epochs: list[Epoch], best_epoch: int | None) -> Figure:
     if best_epoch:
         accuracy.axvline(best_epoch, color="grey", linestyle="--", linewidth=1, label="kept")
     accuracy.legend(frameon=False)
-    _logarithmic(rate)
+    logarithmic(rate)
     speed.set_ylim(0, speed.get_ylim()[1] * 1.1)
     return figure
-
-
-def _logarithmic(axes: Axes) -> None:
-    """With plain labels, since the default ones are mathematics."""
-    axes.set_yscale("log")
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.yaxis.set_minor_formatter("{x:.3g}" if np.ptp(np.log10(axes.get_ylim())) < 1 else "")
-
-
-def _drawable(name: str) -> str:
-    """Short, and without the control characters that SVG cannot hold."""
-    return "".join(each if each.isprintable() else "?" for each in name[:40])

@@ -57,6 +57,12 @@ class Finetuning(Record):
     others_on_same_episodes: dict[str, float] = {}  # the accuracy of each strategy that ran on more episodes
 
 
+class Swept(Record):
+    strategy: str
+    setting: str
+    value: float
+
+
 class Row(Record):
     target: str
     strategy: str
@@ -70,9 +76,10 @@ class Row(Record):
     difference: float | None = None
     difference_ci95: float | None = None
     backbone: str
-    saw: Literal["support", "all labels"]  # of the target; routing reads every label
+    saw: Literal["support", "support and unlabelled queries", "all labels"]  # of the target; routing reads every label
     classes_left_out: int  # with too few images for this cell
-    variant: str | None = None  # of `simpleshot`, which is centred when there is a source
+    variant: str | None = None  # of `simpleshot` and `auto`, which use a source when there is one
+    swept: Swept | None = None
     branch: Literal["near", "far", "finetune"] | None = None  # of `dcs`
     finetuning: Finetuning | None = None
     seconds_per_episode: float | None = None

@@ -54,7 +54,8 @@ def accuracy_grids(rows: list[Row], skipped: list[Skipped], against_ways: bool, 
         return grids[f"{target}, {shots}-shot"].setdefault(f"{ways:,}", {})
 
     for row in rows:
-        line_of(row.target, row.ways, row.shots)[row.strategy] = row
+        if not row.swept:  # those are plotted
+            line_of(row.target, row.ways, row.shots)[row.strategy] = row
     for each in skipped:
         line_of(each.target, each.ways, each.shots)
     tables = (_accuracy_table(title, lines, against_ways, paired) for title, lines in grids.items())
@@ -114,7 +115,7 @@ def _mean(lines: list[dict[str, Row]], strategy: str, paired: bool) -> str:
 
 def budget_table(results: Results) -> Table | None:
     """DCS's fine-tuning beside the other strategies, all on the episodes that it ran."""
-    tuned = [(row, row.finetuning) for row in results.results if row.finetuning and row.branch]
+    tuned = [(row, row.finetuning) for row in results.results if row.finetuning and results.job == "run"]
     others = list(dict.fromkeys(name for _, tuning in tuned for name in tuning.others_on_same_episodes))
     rows = [
         _entries(
@@ -133,7 +134,7 @@ def budget_table(results: Results) -> Table | None:
 
 def method_table(results: Results) -> Table:
     rows = {}
-    for row in results.results:
+    for row in (row for row in results.results if not row.swept):
         how = f"frozen, {row.variant}" if row.variant else "frozen"
         if tuning := row.finetuning:
             part = f"last {tuning.last_blocks} blocks" if tuning.last_blocks else "whole backbone"
@@ -152,6 +153,8 @@ def notes(results: Results) -> list[str]:
         for (target, shots, needed), count in left_out.items()
         if count
     ]
+    if any(row.variant == "without source statistics" for row in results.results):
+        lines.append("auto had no statistics of a source, so it used the support alone.")
     return lines + results.warnings
 
 

@@ -9,6 +9,7 @@ from rayfsl.report import plots
 from rayfsl.report.files import write_files
 from rayfsl.report.page import render
 from rayfsl.report.results import Record
+from rayfsl.report.tables import Table
 from rayfsl.report.text import duration, settings_text
 from rayfsl.store import Store
 
@@ -27,6 +28,9 @@ class TrainingResults(Record):
     unreadable: dict[str, str]  # the reason, by file
     config: dict[str, Any]
     versions: dict[str, str]
+
+    def tables(self) -> list[Table]:
+        return []
 
     def summary(self) -> list[str]:
         last, kept = self.epochs[-1], self.epochs[(self.best_epoch or 0) - 1]

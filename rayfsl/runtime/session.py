@@ -102,16 +102,16 @@ def loopback_only() -> Iterator[tuple[Path, AbstractContextManager[None]]]:
             "NCCL_SOCKET_IFNAME": LOOPBACK,
         }
         stack.callback(_reread_environment)
-        stack.enter_context(_overridden(os.environ, environment))
+        stack.enter_context(overridden(os.environ, environment))
         _reread_environment()
         # Ray's Python side read two of those when it was imported.
         constants = {"ENABLE_RAY_CLUSTER": False, "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
-        stack.enter_context(_overridden(vars(ray_constants), constants))
+        stack.enter_context(overridden(vars(ray_constants), constants))
         stack.callback(_end_processes, folder)
 
         # The head asks cloud metadata services what it runs on, unless this file is in its home folder.
         (folder / "ray_bootstrap_config.yaml").write_text("{}")
-        yield folder, _overridden(os.environ, {"HOME": str(folder)})
+        yield folder, overridden(os.environ, {"HOME": str(folder)})
 
 
 def _reread_environment() -> None:
@@ -140,7 +140,7 @@ def _end_processes(folder: Path) -> None:
 
 
 @contextmanager
-def _overridden(mapping: MutableMapping[str, Any], values: dict[str, Any]) -> Iterator[None]:
+def overridden(mapping: MutableMapping[str, Any], values: dict[str, Any]) -> Iterator[None]:
     before = {key: mapping[key] for key in values if key in mapping}
     mapping.update(values)
     try:

@@ -7,7 +7,7 @@ from rayfsl.errors import StoreError
 from rayfsl.store.base import Entry, Store
 from rayfsl.store.folder import FolderStore
 
-__all__ = ["Entry", "Store", "open_store", "writable_store"]
+__all__ = ["Entry", "Store", "locate", "open_store", "split_location", "writable_store"]
 
 
 def open_store(location: str) -> Store:
@@ -16,6 +16,17 @@ def open_store(location: str) -> Store:
 
         return S3Store(location)
     return FolderStore(location)
+
+
+def locate(folder: str, path: str) -> str:
+    """`path` under `folder`, unless it is absolute."""
+    return path if path.startswith("/") or is_s3(path) else f"{folder}/{path}"
+
+
+def split_location(location: str) -> tuple[Store, str]:
+    """The store that holds a file, and its name there."""
+    folder, _, name = location.rpartition("/")
+    return open_store(folder or "/"), name
 
 
 def writable_store(location: str, flag: str) -> Store:

@@ -28,8 +28,17 @@ def toy(config, data, checkpoints):
     values = config.model_dump(exclude_none=True)
     if config.job == "compare":
         return config
-    values |= {"image_size": 32, "backbone": local(config.backbone), "queries": 2, "shots": 1}
-    if config.job in ("run", "manyway"):
+    values |= {"image_size": 32, "backbone": local(config.backbone), "queries": 2}
+    values["shots"] = [1, 2, 3, 4] if "finetune" in (values.get("strategies") or ()) else 1
+    if config.job == "tune":
+        values |= {
+            "targets": [data / "letters"],
+            "validation": [data / "digits"] * bool(config.validation),
+            "trials": 2,
+        }
+        values |= {"source": config.source and data / "photos", "ways": 3, "episodes": 2}
+        values["finetune"] |= {"steps": 1}
+    elif config.job in ("run", "manyway"):
         values |= {"targets": [data / name for name in ("digits", "flowers", "photos")[: len(config.targets)]]}
         values |= {"source": config.source and data / "photos", "ways": 3, "episodes": 2}
         values["finetune"] |= {"steps": 1}
@@ -44,9 +53,9 @@ def toy(config, data, checkpoints):
     return type(config).model_validate(values)
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", [pytest.param(name, marks=[pytest.mark.ray] * ("tune" in name)) for name in RECIPES])
 def test_a_recipe_runs_at_toy_size(recipe, drawn_data, checkpoints, tmp_path):
-    file, places = FOLDER / recipe, {"out": tmp_path / "out", "workers": 0, "device": "cpu"}
+    file, places = FOLDER / recipe, {"out": tmp_path / "out", "workers": int("tune" in recipe), "device": "cpu"}
     if (job := read_yaml(file)["job"]) == "chain":
         stages = load_config(ChainConfig, file, places).stage_configs(FOLDER)
     else:

@@ -4,29 +4,15 @@ import csv
 import os
 import shutil
 import subprocess
-from html.parser import HTMLParser
 
 import pytest
+from support import Page
 
 import rayfsl
 from rayfsl.report.closing import print_outcome
 
 TARGET = "=1+1 <img src=x> $\\bad{$ [red]猫\x1b"
 CLASS = "<script>alert(1)<\\script> $^$"
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.addresses, self.text = [], [], ""
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.addresses += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
 
 
 @pytest.fixture(params=["run", "manyway"])

@@ -1,18 +1,22 @@
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
+from scipy.special import expit, logit
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from support import clustered
 
 from rayfsl.config.methods import StrategySettings
-from rayfsl.methods import maps, products, scoring
+from rayfsl.methods import maps, products, scoring, strangeness
 from rayfsl.methods.heads import auto
 from rayfsl.methods.heads.baseline import baseline_head
 from rayfsl.methods.heads.logistic import logistic_regression
 from rayfsl.methods.heads.prototypes import cosine_to_mean, nearest_mean
 from rayfsl.methods.moments import Moments
-from rayfsl.methods.strategies import SourceProfile, build_strategy
+from rayfsl.methods.profile import SourceProfile
+from rayfsl.methods.strategies import build_strategy
 
 
 def labels_for(shots, episodes):
@@ -75,38 +79,74 @@ def test_baseline_head_equals_torch_sgd():
     torch.testing.assert_close((ours.weights[1], ours.bias[1]), (layer.weight.data, layer.bias.data))
 
 
+@pytest.mark.parametrize("with_source", [False, True])
 @pytest.mark.parametrize("shots", [[1] * 4, [1, 3, 2], [9] * 6, [1] * 40])
-def test_auto_matches_its_formula_in_both_forms(shots):
-    widths, constants = (10, 6, 8), auto.AutoConstants()
+def test_auto_matches_its_formula_in_both_forms(shots, with_source):
+    widths, constants = (10, 6, 8), strangeness.WITH_SOURCE if with_source else strangeness.SUPPORT_ONLY
     labels = labels_for(shots, 1)
     support = maps.unit_length_blocks(clustered(labels, 24), widths).double()
     queries = maps.unit_length_blocks(torch.randn(1, 30, 24), widths).double()
+    source = torch.rand(24).double() / 4
 
     x, y, ways = support[0].numpy(), labels[0].numpy(), len(shots)
     means = np.stack([x[y == label].mean(0) for label in range(ways)])
     blocks = np.repeat(np.arange(3), widths)
-    variances = np.bincount(blocks, x.var(0, ddof=1))
-    spread = np.clip(variances[0], *auto.SPREAD_RANGE)
-    strangeness = ((1 - spread) / spread) ** constants.spread_power
-    weights = np.array([1, strangeness * constants.averaged_weight, strangeness * constants.grid_weight])
+    spreads, totals = np.bincount(blocks, x.var(0, ddof=1)), np.bincount(blocks, source)
+    offsets = np.log((np.bincount(blocks, x.mean(0) ** 2) - spreads / len(y)).clip(0) / totals + 0.1) + 1
+    signs = [np.log(totals[0] / spreads[0]), offsets[0], offsets[1], np.log(totals[2] / spreads[2])]
+    if not with_source:
+        signs = [-logit(np.clip(spreads[0], *strangeness.SPREAD_RANGE)), 0, 0, 0]
+    strange = 2 * np.tanh(np.dot(signs, constants.evidence) / 2)
+    dial = {name: each.at(strange) for name, each in vars(constants).items() if isinstance(each, strangeness.Dial)}
+
+    scale, origin = np.ones(24), x.mean(0)
+    if with_source:
+        powers = expit([dial["final_whitening"], dial["tap_whitening"], dial["tap_whitening"]])
+        scale = (source.numpy() / (totals / widths)[blocks] + auto.SOURCE_FLOOR) ** (-powers[blocks] / 2)
+        origin = origin * expit(dial["own_centre"])
+    variances = np.bincount(blocks, (x * scale).var(0, ddof=1))
+    weights = np.exp([0, dial["averaged_weight"], dial["grid_weight"]])
     if len(y) > ways:
-        within = np.bincount(blocks, ((x - means[y]) ** 2).sum(0)) / (len(y) - ways)
+        within = np.bincount(blocks, (((x - means[y]) * scale) ** 2).sum(0)) / (len(y) - ways)
         weights *= (variances / (within + 0.05 * variances)) ** constants.separation_power
-    scale = np.sqrt(weights / weights.sum() / variances)[blocks]
+    scale = scale * np.sqrt(weights / weights.sum() / variances)[blocks]
     total, residual = (x - x.mean(0)) * scale, (x - means[y]) * scale
-    covariance = constants.within_strength * residual.T @ residual + constants.total_strength * total.T @ total
+    covariance = (
+        np.exp(dial["within_strength"]) * residual.T @ residual + np.exp(dial["total_strength"]) * total.T @ total
+    )
     whiten = scale[:, None] * np.linalg.cholesky(np.linalg.inv(np.eye(24) + covariance))
-    prototypes = (means - x.mean(0)) @ whiten
-    expected = (queries[0].numpy() - x.mean(0)) @ whiten @ (prototypes.T / np.linalg.norm(prototypes, axis=1))
-    np.testing.assert_allclose(auto.auto_head(support, labels, ways, widths).scores(queries)[0], expected, atol=1e-4)
+    prototypes = (means - origin) @ whiten
+    expected = (queries[0].numpy() - origin) @ whiten @ (prototypes.T / np.linalg.norm(prototypes, axis=1))
+    ours = auto.auto_head(support, labels, ways, widths, source if with_source else None)
+    np.testing.assert_allclose(ours.scores(queries)[0], expected, atol=2e-4)
 
 
-STRATEGIES = ["lr", "near", "far", "protonet", "simpleshot", "cim", "baseline", "auto"]
+def test_the_transductive_head_starts_from_auto_and_gains_from_all_its_queries(monkeypatch):
+    classes = torch.arange(5).repeat(200)
+    plain, joint = (build_strategy(name, StrategySettings(), None, (64,)) for name in ("auto", "auto-transductive"))
+    table = plain.map(clustered(classes, 64, noise=2))
+    support, query = torch.arange(100).view(20, 5), torch.arange(100, 200).expand(20, -1)
+    fitted = plain.head(table[support], classes[support], 5), joint.head(table[support], classes[support], 5)
+    unmoved = dataclasses.replace(fitted[1], query_weight=0).scores(table[query])
+    torch.testing.assert_close(unmoved, fitted[0].scores(table[query]), atol=1e-4, rtol=1e-4)
+    predictions = [
+        scoring.predict_episodes(each.head, table, support, classes[support], query) for each in (plain, joint)
+    ]
+    alone, together = ((each == classes[query]).float().mean() for each in predictions)
+    assert together > alone + 0.05
+    for limit in ("FIT_ELEMENTS", "QUERY_ELEMENTS", "SCORE_ELEMENTS", "MAX_ELEMENTS"):
+        monkeypatch.setattr(scoring, limit, 1)
+    assert torch.equal(scoring.predict_episodes(joint.head, table, support, classes[support], query), predictions[1])
+
+
+STRATEGIES = ["lr", "near", "far", "protonet", "simpleshot", "cim", "baseline", "auto", "auto alone"]
 
 
 def strategy_named(name):
     source = torch.randn(100, 16)
-    return build_strategy(name, StrategySettings(), SourceProfile(Moments(16).add(source).spectrum(), source), (16,))
+    blocks = tuple(Moments(8).add(maps.unit_length(block)).spectrum() for block in source.split(8, 1))
+    profile = None if name.endswith(" alone") else SourceProfile(Moments(16).add(source).spectrum(), source, blocks)
+    return build_strategy(name.removesuffix(" alone"), StrategySettings(), profile, (8, 8))
 
 
 @pytest.mark.parametrize("name", STRATEGIES)

@@ -13,7 +13,8 @@ from rayfsl.config.methods import StrategySettings
 from rayfsl.methods import criteria
 from rayfsl.methods.heads.reconstruction import Reconstruction, fit_reconstructor, reconstruction_head
 from rayfsl.methods.moments import WIDE, Moments
-from rayfsl.methods.strategies import SourceProfile, build_strategy
+from rayfsl.methods.profile import SourceProfile
+from rayfsl.methods.strategies import build_strategy
 from rayfsl.models.bdc import BdcPooling
 
 

@@ -180,7 +180,7 @@ class Trainer:
     def _readable(self, role: str, budget_bytes: float) -> TrainingPixels:
         images, known = self.run.images[role], self.progress.unreadable
         pixels = TrainingPixels(images, self.run.spec.preprocessing, self.worker, budget_bytes, known.get(role))
-        if problem := too_many_unreadable(images, pixels.unreadable, len(images), self.config.max_unreadable):
+        if problem := too_many_unreadable(images.by_name(pixels.unreadable), len(images), self.config.max_unreadable):
             raise RayfslError(f"Cannot use {images.location}. {problem}")
         known[role] = pixels.unreadable
         return pixels

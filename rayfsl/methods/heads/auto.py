@@ -1,85 +1,116 @@
-"""`auto`: weigh the final feature against the taps, whiten by the support's own covariance, compare by cosine."""
+"""`auto`: weigh the final feature against the taps, whiten by the source and by the support, compare by cosine."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from rayfsl.methods.heads.linear import LinearClassifier, class_means
 from rayfsl.methods.products import pairwise_products
+from rayfsl.methods.strangeness import SUPPORT_ONLY, WITH_SOURCE, AutoConstants, strangeness_of
 
 TINY = 1e-6
 CHUNK = 4096
-SPREAD_RANGE = (0.15, 0.9)  # what the constants were fitted over
-MAX_TOTAL_COUNT = 1000  # likewise: a larger support does not whiten its total covariance any harder
+SOURCE_FLOOR = 0.03  # added to each of the source's variances, as a share of its block's mean variance
+MAX_TOTAL_COUNT = 1000  # about what the constants were fitted up to: more images do not whiten the total any harder
 
 
 @dataclass(frozen=True)
-class AutoConstants:
-    """Fitted by `benchmarks/fit_auto.py`, on development domains only."""
+class Metric:
+    """An episode's inner product: of `a` and `b` it is `solve(place(a)) @ place(b)`."""
 
-    averaged_weight: float = 0.09  # of the averaged taps together, against the final feature, at a spread of 1/2
-    grid_weight: float = 0.43  # of the last tap, which keeps a 2x2 grid
-    spread_power: float = 2.1
-    separation_power: float = 5.2
-    within_strength: float = 3.8
-    total_strength: float = 1.15
+    origin: Tensor  # [episodes, 1, width]
+    scales: Tensor  # [episodes, 1, width]
+    solve: Callable[[Tensor], Tensor]
+    means: Tensor  # [episodes, ways, width] of the classes, not yet placed
+
+    def place(self, features: Tensor) -> Tensor:
+        return (features - self.origin) * self.scales
 
 
 def auto_head(
-    support: Tensor, labels: Tensor, ways: int, widths: tuple[int, ...], constants: AutoConstants | None = None
+    support: Tensor,
+    labels: Tensor,
+    ways: int,
+    widths: tuple[int, ...],
+    source: Tensor | None = None,
+    constants: AutoConstants | None = None,
 ) -> LinearClassifier:
-    """`support` holds the final feature and then each tap, of the given widths, each at unit length."""
-    constants = constants or AutoConstants()
-    episodes, count, width = support.shape
+    """`support` holds the final feature and then each tap, of the given widths, each at unit length.
+
+    With `source`, the variances [width] of each block's principal components, it is in those components.
+    """
+    metric = auto_metric(support, labels, ways, widths, source, constants)
+    means = metric.place(metric.means)
+    directions = metric.solve(means)
+    lengths = (directions * means).sum(-1, keepdim=True).clamp(min=TINY**2).sqrt()
+    classifier = directions / lengths * metric.scales
+    return LinearClassifier(classifier, -(classifier @ metric.origin.mT)[..., 0])
+
+
+def auto_metric(
+    support: Tensor,
+    labels: Tensor,
+    ways: int,
+    widths: tuple[int, ...],
+    source: Tensor | None,
+    constants: AutoConstants | None = None,
+) -> Metric:
+    constants = constants or (SUPPORT_ONLY if source is None else WITH_SOURCE)
+    _, count, width = support.shape
+    sizes = torch.tensor(widths, device=support.device)
+    blocks = functional.one_hot(torch.repeat_interleave(sizes)).to(support)  # [width, blocks]
     centre = support.mean(1, keepdim=True)
-    raw_means, counts = class_means(support, labels, ways)
-    means = raw_means - centre
+    means, counts = class_means(support, labels, ways)
+    deviations = (means - centre) * counts[..., None].sqrt()
 
     def residuals() -> Iterator[Tensor]:
         """A chunk at a time, so that a large support is not held twice."""
         for rows, row_labels in zip(support.split(CHUNK, 1), labels.split(CHUNK, 1), strict=True):
-            yield raw_means.gather(1, row_labels[..., None].expand(-1, -1, width)).sub_(rows)
+            if count > ways:
+                yield means.gather(1, row_labels[..., None].expand(-1, -1, width)).sub_(rows)
 
-    def by_block(squares: Tensor) -> Tensor:
-        return torch.stack([block.sum(-1) for block in squares.split(list(widths), -1)], -1)
+    within = sum((each.square().sum(1) for each in residuals()), torch.zeros_like(centre[:, 0]))
+    variances = (within + deviations.square().sum(1)) / (count - 1)
+    source_variances = None if source is None else source.to(support) @ blocks + TINY
+    offsets = centre[:, 0].square() @ blocks
+    strangeness = strangeness_of(variances @ blocks + TINY, offsets, count, source_variances, constants.evidence)
 
-    within = by_block(torch.stack([torch.linalg.vector_norm(each, dim=1).square() for each in residuals()]).sum(0))
-    between = by_block((means.square() * counts[..., None]).sum(1))
-    variances = (within + between) / (count - 1) + TINY
-    weights = _block_weights(variances, within, count - ways, constants)
-    scales = (weights / variances).sqrt().repeat_interleave(torch.tensor(widths, device=support.device), -1)[:, None]
+    origin, whitening = centre, torch.ones_like(variances)
+    if source is not None and source_variances is not None:
+        origin = centre * constants.own_centre.at(strangeness).sigmoid()[..., None]
+        dials = constants.final_whitening, *[constants.tap_whitening] * (len(widths) - 1)
+        powers = torch.cat([dial.at(strangeness) for dial in dials], 1).sigmoid()
+        relative = source.to(support) / (blocks @ (source_variances / sizes)) + SOURCE_FLOOR
+        whitening = (powers @ (blocks.T * -relative.log())).exp()
+    block_variances = (variances * whitening) @ blocks + TINY
+    block_within = (within * whitening) @ blocks / (count - ways) if count > ways else None
+    shares = _block_shares(block_variances, block_within, strangeness, constants)
+    scales = (whitening * ((shares / block_variances) @ blocks.T)).sqrt()[:, None]
 
     # The covariance is I + rows.T @ rows: the identity is the prior, and each support image adds to it.
-    means = means * scales
-    total_strength = constants.total_strength * min(1, MAX_TOTAL_COUNT / count)
-    between_rows = (means * (counts[..., None] * total_strength) ** 0.5).split(CHUNK, 1)
-    within_scales, within_count = scales * (constants.within_strength + total_strength) ** 0.5, count * (count > ways)
-    within_rows = (each.mul_(within_scales) for each in residuals()) if within_count else ()
-    directions = _solve_covariance(chain(between_rows, within_rows), ways + within_count, means)
-    lengths = (directions * means).sum(-1, keepdim=True).clamp(min=TINY**2).sqrt()
-    classifier = directions / lengths * scales
-    return LinearClassifier(classifier, -(classifier @ centre.mT).view(episodes, ways))
+    total = constants.total_strength.at(strangeness).exp() * min(1, MAX_TOTAL_COUNT / count)
+    between_scales = scales * total.sqrt()[..., None]
+    within_scales = scales * (total + constants.within_strength.at(strangeness).exp()).sqrt()[..., None]
+
+    def solve(vectors: Tensor) -> Tensor:
+        rows = chain((deviations * between_scales).split(CHUNK, 1), (each.mul_(within_scales) for each in residuals()))
+        return _solve_covariance(rows, ways + count * (count > ways), vectors)
+
+    return Metric(origin, scales, solve, means)
 
 
-def _block_weights(variances: Tensor, within: Tensor, freedom: int, constants: AutoConstants) -> Tensor:
-    """Shares [episodes, blocks] of the metric, from each block's variance and within-class sum of squares.
-
-    A backbone spreads images like its own training data widely, and bunches strange ones together. So the less the
-    final features spread, the more the taps count. With several shots, so do the blocks that separate the classes.
-    """
-    taps = variances.shape[1] - 1
-    if taps == 0:
+def _block_shares(variances: Tensor, within: Tensor | None, strangeness: Tensor, constants: AutoConstants) -> Tensor:
+    """Shares [episodes, blocks] of the metric. With several shots, a block that separates the classes gains."""
+    if (taps := variances.shape[1] - 1) == 0:
         return torch.ones_like(variances)
-    spread = variances[:, :1].clamp(*SPREAD_RANGE)
-    strangeness = ((1 - spread) / spread) ** constants.spread_power
-    averaged = [strangeness * constants.averaged_weight / (taps - 1) for _ in range(taps - 1)]
-    weights = torch.cat([torch.ones_like(spread), *averaged, strangeness * constants.grid_weight], 1)
-    if freedom:
-        separation = variances / (within / freedom + 0.05 * variances)
-        weights = weights * separation**constants.separation_power
+    averaged = [constants.averaged_weight.at(strangeness).exp() / (taps - 1) for _ in range(taps - 1)]
+    weights = torch.cat([torch.ones_like(strangeness), *averaged, constants.grid_weight.at(strangeness).exp()], 1)
+    if within is not None:
+        weights = weights * (variances / (within + 0.05 * variances)) ** constants.separation_power
     return weights / weights.sum(1, keepdim=True)
 
 

@@ -1,0 +1,99 @@
+"""The pictures that a user hands to the classifier: files, folders, S3 prefixes, PIL images and arrays."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from rayfsl.config.locations import is_s3, resolve_location
+from rayfsl.data.folders import escaped
+from rayfsl.data.formats import is_picture
+from rayfsl.data.index import ImageIndex, build_index
+from rayfsl.data.loaders import FILES, FilesAndPictures
+from rayfsl.errors import RayfslError
+from rayfsl.store import Entry, open_store, split_location
+
+CHANNELS = (1, 2, 3, 4)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    images: ImageIndex  # in the order given, with a folder's pictures in order of path
+    names: list[str]  # a file's path as it was typed
+    other_files: list[str]  # in the folders, and not pictures by their names
+
+
+def gather_inputs(given: Any) -> Inputs:
+    """One picture or folder, or any number of them."""
+    entries: list[Entry] = []
+    names: list[str] = []
+    other_files: list[str] = []
+    pictures: list[Image.Image] = []
+    for position, item in enumerate(_items(given)):
+        if not isinstance(item, str | os.PathLike):
+            entries.append(Entry(str(len(pictures)), "in memory"))
+            names.append(f"image {position}")
+            pictures.append(item if isinstance(item, Image.Image) else _from_array(item, names[-1]))
+            continue
+        for name, entry, is_wanted in _listed(os.fspath(item)):
+            if is_wanted:
+                entries.append(entry)
+            (names if is_wanted else other_files).append(escaped(name))
+    loader = FilesAndPictures(pictures) if pictures else FILES
+    return Inputs(build_index("", ("",), entries, [len(entries)], loader), names, other_files)
+
+
+def _items(given: Any) -> Iterable[Any]:
+    if isinstance(given, torch.Tensor):
+        return [given] if given.ndim < 4 else given
+    if isinstance(given, np.ndarray) and given.dtype.kind in "buif":
+        return [given] if given.ndim < 3 or (given.ndim == 3 and given.shape[2] in CHANNELS) else given
+    return given if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+
+
+def _listed(typed: str) -> Iterator[tuple[str, Entry, bool]]:
+    """A file that is named itself is wanted whatever its extension."""
+    try:
+        location = resolve_location(typed)
+    except ValueError as error:
+        raise RayfslError(f"Cannot use {typed!r}: {error}.") from error
+    if not (is_s3(location) and location.count("/") == 2):
+        store, name = split_location(location)
+        if stamp := store.stamp(name):
+            yield typed, Entry(location, stamp), True
+            return
+    entries = sorted(open_store(location).walk())
+    if not entries and not os.path.isdir(location):  # noqa: PTH112 (it may be in S3)
+        raise RayfslError(f"There is no file or folder {typed}.")
+    for path, stamp in entries:
+        yield f"{typed.rstrip('/')}/{path}", Entry(f"{location}/{path}", stamp), is_picture(path)
+
+
+def _from_array(item: Any, name: str) -> Image.Image:
+    """NumPy's [height, width] or [height, width, channels], or with the channels first, as torch has them."""
+    if isinstance(item, torch.Tensor):
+        item = (item.float() if item.is_floating_point() else item).numpy(force=True)
+    if not isinstance(item, np.ndarray) or item.dtype.kind not in "buif":
+        raise RayfslError(f"{name} is a {type(item).__name__}. Give a path, a PIL image or an array of pixels.")
+    pixels = item
+    if pixels.ndim == 3 and pixels.shape[2] not in CHANNELS and len(pixels) in CHANNELS:
+        pixels = pixels.transpose(1, 2, 0)
+    pixels = pixels[..., 0] if pixels.ndim == 3 and pixels.shape[2] == 1 else pixels
+    if not pixels.size or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in CHANNELS)):
+        raise RayfslError(f"{name} has the shape {item.shape}. Give [height, width] or [height, width, channels].")
+    if pixels.dtype == np.uint16:
+        return Image.fromarray(pixels if pixels.ndim == 2 else (pixels >> 8).astype(np.uint8))
+    low, high = pixels.min(), pixels.max()
+    if not -0.01 <= low <= high <= 255.5:
+        raise RayfslError(
+            f"{name} has values from {low:g} to {high:g}. Give pixels from 0 to 255, or floats from 0 to 1, "
+            "and do not normalise them."
+        )
+    white = 1 if pixels.dtype.kind in "bf" and high <= 1.01 else 255
+    return Image.fromarray(
+        pixels if pixels.dtype == np.uint8 else (pixels * (255 / white)).clip(0, 255).round().astype(np.uint8)
+    )

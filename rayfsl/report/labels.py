@@ -1,0 +1,116 @@
+"""What `fit` and `predict` report."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rayfsl.engine.model import Label, ModelCard, Predictions
+from rayfsl.errors import some_of
+from rayfsl.report.spreadsheets import as_csv, safe_path
+from rayfsl.report.tables import Entry, Table
+
+FAR = 0.2  # a far domain begins here: on the development domains, ordinary photos stay below it
+SHOWN_CLASSES = 30
+
+
+@dataclass(frozen=True)
+class FitResults:
+    card: ModelCard
+    config: dict[str, Any]
+
+    def tables(self) -> list[Table]:
+        return []
+
+    def summary(self) -> list[str]:
+        card, fewest, most = self.card, min(self.card.shots), max(self.card.shots)
+        lines = [
+            f"Fitted {card.strategy} on {card.backbone} at {card.image_size} px: {len(card.classes):,} classes, "
+            f"{fewest:,}{f' to {most:,}' if most > fewest else ''} image(s) each.",
+            *card.notes,
+        ]
+        if card.distance is None:
+            lines.append("How far the domain is cannot be said without source statistics: give --source.")
+        else:
+            where = "far from" if card.distance >= FAR else "near"
+            lines.append(f"The domain is {where} {card.source}: distance {card.distance:.2f}, and far is from {FAR}.")
+        if card.expected_accuracy:
+            accuracy, low, high = card.expected_accuracy
+            lines.append(f"Expect about {accuracy:.0f}% right ({low:.0f} to {high:.0f}), on images like these.")
+        else:
+            lines.append("To estimate the accuracy, give two images or more of each class, and ten in all.")
+        return [*lines, f"Model: {self.config['out']}"]
+
+
+@dataclass(frozen=True, slots=True)
+class LabelledImage:
+    path: str
+    label: Label | None  # None when it cannot be read
+    confidence: float | None
+    unfamiliar: bool
+    others: tuple[tuple[Label, float], ...]  # the next likeliest labels, with their confidences
+    problem: str | None
+
+
+@dataclass(frozen=True)
+class LabelledImages:
+    rows: list[LabelledImage]
+    top_k: int
+    config: dict[str, Any]
+
+    def csv(self, true_labels: Sequence[str] = ()) -> bytes:
+        ranks = range(2, self.top_k + 1)
+        header = [
+            "path",
+            "label",
+            "confidence",
+            "unfamiliar",
+            *(f"{name}_{rank}" for rank in ranks for name in ("label", "confidence")),
+            "problem",
+        ]
+
+        def line(number: int, row: LabelledImage) -> list[object]:
+            if row.confidence is None:
+                cells: list[object] = [None] * (len(header) - 2)
+            else:
+                others = (cell for label, confidence in row.others for cell in (label, round(confidence, 4)))
+                cells = [row.label, round(row.confidence, 4), str(row.unfamiliar).lower(), *others]
+            return [safe_path(row.path), *cells, row.problem, *true_labels[number : number + 1]]
+
+        return as_csv(header + ["true_label"] * bool(true_labels), (line(*each) for each in enumerate(self.rows)))
+
+    def tables(self) -> list[Table]:
+        counts = Counter(row.label for row in self.rows if not row.problem)
+        unfamiliar = Counter(row.label for row in self.rows if row.unfamiliar)
+        lines = [
+            [Entry(str(label)), Entry(f"{count:,}"), Entry(f"{unfamiliar[label]:,}")]
+            for label, count in counts.most_common(SHOWN_CLASSES)
+        ]
+        note = f"And {len(counts) - len(lines):,} rarer labels." if len(counts) > len(lines) else ""
+        return [Table("Labels", ["label", "images", "unlike every class"], lines, note)] if lines else []
+
+    def summary(self) -> list[str]:
+        unreadable = [f"{row.path} ({row.problem})" for row in self.rows if row.problem]
+        return [
+            *(
+                [f"{len(unreadable):,} image(s) cannot be read, and have no label: {some_of(unreadable)}."]
+                if unreadable
+                else []
+            ),
+            *([f"Contact sheet: {self.config['sheet']}"] if self.config.get("sheet") else []),
+            f"Labels: {self.config['out']}",
+        ]
+
+
+def labelled_images(
+    names: Sequence[str], classes: Sequence[Label], found: Predictions, config: dict[str, Any]
+) -> LabelledImages:
+    rows = []
+    for row, name in enumerate(names):
+        if problem := found.unreadable.get(row):
+            rows.append(LabelledImage(name, None, None, False, (), problem))
+            continue
+        labels = (classes[position] for position in found.classes[row].tolist())
+        best, *others = zip(labels, found.confidences[row].tolist(), strict=True)
+        rows.append(LabelledImage(name, *best, bool(found.unfamiliar[row]), tuple(others), None))
+    return LabelledImages(rows, found.classes.shape[1], config)
