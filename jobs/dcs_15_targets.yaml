@@ -1,7 +1,7 @@
 # The DCS paper's protocol: 15 targets against mini-ImageNet's base classes, routed by the midpoint rule.
 #   rayfsl run --config jobs/dcs_15_targets.yaml --data-root DATA --out OUT
-# DATA holds a tree of class folders under each name below. The paper's backbone is a ResNet-12 trained on the source;
-# this recipe uses a community ResNet-18, and dcs_tables_2_to_5.yaml trains the paper's models.
+# DATA holds a tree of class folders under each name below: the small subsets of docs/results.md.
+# dcs_paper_targets.yaml reads the benchmarks themselves.
 job: run
 source: mini_imagenet_base
 targets:

@@ -2,7 +2,7 @@
 #   rayfsl chain --config jobs/dcs_small.yaml --data-root DATA --out OUT
 job: chain
 stages:
-  resnet12: {job: pretrain, config: training/rfs.yaml, image_size: 32, epochs: 80, distillation_rounds: 0}
+  resnet12: {job: pretrain, config: training/rfs.yaml, data: mini_imagenet_base, image_size: 32, epochs: 80, distillation_rounds: 0}
   results:
     job: run
     config: dcs_15_targets.yaml

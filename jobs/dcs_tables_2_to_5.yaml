@@ -3,7 +3,7 @@
 # In OUT/tables, rfs/dcs is RFS++, deepbdc/dcs is DeepBDC++ and frn/dcs is FRN++. It needs GPUs.
 job: chain
 defaults:
-  run: {config: dcs_15_targets.yaml, image_size: 84}
+  run: {config: dcs_paper_targets.yaml, image_size: 84}
 stages:
   baseline-weights: {job: pretrain, config: training/baseline.yaml}
   rfs-weights: {job: pretrain, config: training/rfs.yaml}
@@ -17,4 +17,4 @@ stages:
   baseline: {job: run, backbone: "stage:baseline-weights", strategies: [baseline]}
   deepbdc: {job: run, backbone: "stage:deepbdc-weights", strategies: [deepbdc, dcs]}
   frn: {job: run, backbone: "stage:frn-weights", strategies: [frn, dcs]}
-  tables: {job: compare, runs: ["stage:rfs", "stage:protonet", "stage:baseline", "stage:deepbdc", "stage:frn"]}
+  tables: {job: compare, paper: dcs, runs: ["stage:rfs", "stage:protonet", "stage:baseline", "stage:deepbdc", "stage:frn"]}

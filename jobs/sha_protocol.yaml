@@ -2,7 +2,7 @@
 #   rayfsl manyway --config jobs/sha_protocol.yaml --data-root DATA --out OUT
 # Every method starts from the pretrained weights here. sha_table_2.yaml meta-trains them first, as the paper does.
 job: manyway
-targets: [imagenet_mnc]
+targets: ["imagenet-mnc=imagenet-mnc:imagenet-21k"]
 backbone: vit_small_patch16_224.dino
 image_size: 224
 methods: [simpleshot, protonet, baseline, pmf, sha-cpcc, sha-triplet]

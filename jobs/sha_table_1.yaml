@@ -11,6 +11,7 @@ stages:
     job: manyway
     config: sha_protocol.yaml
     backbone: *backbone
+    paper: sha-1
     methods:
       - simpleshot
       - {name: protonet-fix, method: simpleshot, backbone: "stage:fix"}

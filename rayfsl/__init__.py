@@ -6,7 +6,21 @@ from typing import TYPE_CHECKING, Any
 from rayfsl.errors import IncompleteJobError, RayfslError
 
 if TYPE_CHECKING:
-    from rayfsl.api import chain, compare, demo, evaluate, fit, manyway, metatrain, predict, pretrain, run, tune
+    from rayfsl.api import (
+        chain,
+        check,
+        compare,
+        demo,
+        download,
+        evaluate,
+        fit,
+        manyway,
+        metatrain,
+        predict,
+        pretrain,
+        run,
+        tune,
+    )
     from rayfsl.pipelines.classifier import FewShotClassifier
 
 __all__ = [
@@ -14,8 +28,10 @@ __all__ = [
     "IncompleteJobError",
     "RayfslError",
     "chain",
+    "check",
     "compare",
     "demo",
+    "download",
     "evaluate",
     "fit",
     "manyway",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rayfsl.config.chain import ChainConfig
 from rayfsl.config.classifier import EvaluateConfig, FitConfig, PredictConfig
 from rayfsl.config.compare import CompareConfig
+from rayfsl.config.data_jobs import CheckConfig, DownloadConfig
 from rayfsl.config.loading import ConfigFile, load_config
 from rayfsl.config.manyway import ManywayConfig
 from rayfsl.config.run import RunConfig
@@ -15,6 +16,8 @@ from rayfsl.config.training import MetatrainConfig, PretrainConfig
 from rayfsl.config.tune import TuneConfig
 
 if TYPE_CHECKING:
+    from rayfsl.pipelines.download import Downloads
+    from rayfsl.report.checks import CheckResults
     from rayfsl.report.closing import Outcome
     from rayfsl.report.comparison import Comparison
     from rayfsl.report.evaluation import Evaluation
@@ -114,6 +117,24 @@ def evaluate(
     from rayfsl.pipelines.predict import evaluate_job
 
     return evaluate_job(resolved, _reporter(quiet))
+
+
+def check(
+    data: Targets = None, *, config: ConfigFile | None = None, quiet: bool = False, **settings: Any
+) -> "CheckResults":
+    """Decode every image, and report the classes, unreadable files, duplicates, and the episodes that fit."""
+    resolved = load_config(CheckConfig, config, settings | {"data": data})
+    from rayfsl.pipelines.check import check_job
+
+    return check_job(resolved, _reporter(quiet))
+
+
+def download(names: str | Sequence[str] | None = None, *, quiet: bool = False, **settings: Any) -> "Downloads":
+    """Fetch benchmarks into the folder `out`. For one that torchvision cannot fetch, the error says where it is."""
+    resolved = load_config(DownloadConfig, None, settings | {"names": names})
+    from rayfsl.pipelines.download import download_job
+
+    return download_job(resolved, _reporter(quiet))
 
 
 def compare(

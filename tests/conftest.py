@@ -4,6 +4,7 @@ import shutil
 import string
 from pathlib import Path
 
+import official_layouts
 import pytest
 import torch
 from hypothesis import settings
@@ -47,6 +48,12 @@ def drawn_data(tmp_path_factory):
     drawn.write_class_folders(root / "digits", drawn.digits(12))
     drawn.write_class_folders(root / "letters", drawn.glyphs(string.ascii_uppercase, 10))
     return root
+
+
+@pytest.fixture(scope="session")
+def downloads(real_data, tmp_path_factory):
+    """A small tree of each benchmark, in its official layout. Read only."""
+    return official_layouts.write(tmp_path_factory.mktemp("downloads"), real_data / "labels")
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 # FRN's episodic stage, from the output of frn_pretraining.yaml.
 #   rayfsl metatrain --config jobs/training/frn.yaml --data-root DATA --out OUT --backbone PRETRAINED
 job: metatrain
-data: mini_imagenet_base
-validation: mini_imagenet_val
+data: mini-imagenet@train:mini-imagenet
+validation: mini-imagenet@val:mini-imagenet
 method: frn
 from_scratch: false
 ways: 20

@@ -1,8 +1,8 @@
 # DCS's ProtoNet, from the output of baseline.yaml, on the schedule of the DeepBDC codebase.
 #   rayfsl metatrain --config jobs/training/protonet.yaml --data-root DATA --out OUT --backbone PRETRAINED
 job: metatrain
-data: mini_imagenet_base
-validation: mini_imagenet_val
+data: mini-imagenet@train:mini-imagenet
+validation: mini-imagenet@val:mini-imagenet
 method: protonet
 from_scratch: false
 metric: euclidean

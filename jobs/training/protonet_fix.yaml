@@ -1,8 +1,8 @@
 # ProtoNet-Fix, the meta-training of P>M>F and SHA: 100 epochs of 600 five-way episodes.
 #   rayfsl metatrain --config jobs/training/protonet_fix.yaml --data-root DATA --out OUT
 job: metatrain
-data: imagenet_1k
-validation: imagenet_mnc_val
+data: imagenet-1k:imagenet-1k
+validation: imagenet-mnc@val:imagenet-21k
 method: protonet-fix
 backbone: vit_small_patch16_224.dino
 image_size: 224

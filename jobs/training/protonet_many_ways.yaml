@@ -1,8 +1,8 @@
 # SHA's ProtoNet, trained at the ways that it is tested at, with the rate scaled by them.
 #   rayfsl metatrain --config jobs/training/protonet_many_ways.yaml --data-root DATA --out OUT
 job: metatrain
-data: imagenet_1k
-validation: imagenet_mnc_val
+data: imagenet-1k:imagenet-1k
+validation: imagenet-mnc@val:imagenet-21k
 method: protonet
 metric: cosine
 ways: 160

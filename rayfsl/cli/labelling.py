@@ -22,6 +22,9 @@ def fit(
     quiet: options.Quiet = False,
     source: options.Source = None,
     class_depth: options.ClassDepth = None,
+    path_column: options.PathColumn = None,
+    label_column: options.LabelColumn = None,
+    group_column: options.GroupColumn = None,
     max_unreadable: options.MaxUnreadable = None,
     backbone: Annotated[str | None, flag(MODEL, "A timm model or a checkpoint.", "DINOv2 ViT-S", "NAME|PATH")] = None,
     architecture: options.Architecture = None,
@@ -42,7 +45,7 @@ def fit(
 
 def predict(
     model: Model = None,
-    images: Annotated[list[str] | None, argument("Files and folders, on disk or under s3://.")] = None,
+    images: Annotated[list[str] | None, argument("Files, folders or manifests, on disk or under s3://.")] = None,
     out: Annotated[str | None, typer.Option(help="The file for the labels.", metavar="FILE.csv")] = None,
     top_k: Annotated[int | None, typer.Option(help="Labels to give for each image.", show_default="1")] = None,
     sheet: Annotated[str | None, typer.Option(help="Also write a contact sheet.", metavar="FILE.html")] = None,
@@ -64,6 +67,9 @@ def evaluate(
     set_keys: options.Set = None,
     quiet: options.Quiet = False,
     class_depth: options.ClassDepth = None,
+    path_column: options.PathColumn = None,
+    label_column: options.LabelColumn = None,
+    group_column: options.GroupColumn = None,
     max_unreadable: options.MaxUnreadable = None,
     workers: Workers = None,
     device: options.Device = None,

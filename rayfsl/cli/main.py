@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import rayfsl
-from rayfsl.cli import evaluation, labelling, options, training
+from rayfsl.cli import datasets, evaluation, labelling, options, training
 from rayfsl.cli.calling import call
 
 app = typer.Typer(
@@ -49,6 +49,7 @@ def chain(
 COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Label your own images": (labelling.fit, labelling.predict, labelling.evaluate),
     "Study methods": (demo, evaluation.run, evaluation.manyway, evaluation.tune, compare, chain),
+    "Datasets": (datasets.check, datasets.download),
     "Train backbones": (training.pretrain, training.metatrain),
 }
 for panel, commands in COMMANDS.items():

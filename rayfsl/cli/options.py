@@ -15,7 +15,9 @@ def argument(help: str) -> Any:
     return typer.Argument(help=help, show_default=False)
 
 
-Targets = Annotated[list[str] | None, argument("Datasets, on disk or under s3://, each as PATH or NAME=PATH.")]
+Targets = Annotated[
+    list[str] | None, argument("Folders or manifests, on disk or under s3://, each as PATH, NAME=PATH or LAYOUT:PATH.")
+]
 Out = Annotated[str | None, typer.Option(help="Folder or s3:// prefix for the results.", metavar="PLACE")]
 Config = Annotated[str | None, typer.Option(help="YAML file of settings. Flags override it.", metavar="FILE")]
 Set = Annotated[
@@ -29,6 +31,11 @@ DataRoot = Annotated[str | None, flag(DATA, "Where relative dataset paths start.
 ClassDepth = Annotated[
     list[str] | None, flag(DATA, "Folders that name a class, as N or DATASET=N. Repeatable.", "all", "N")
 ]
+PathColumn = Annotated[str | None, flag(DATA, "A manifest's column of paths.", "path", "NAME")]
+LabelColumn = Annotated[str | None, flag(DATA, "A manifest's column of labels.", "label", "NAME")]
+GroupColumn = Annotated[
+    list[str] | None, flag(DATA, "What stays on one side of an episode, as COLUMN or DATASET=COLUMN.", "group", "NAME")
+]
 MaxUnreadable = Annotated[float | None, flag(DATA, "Share of images that may be left out as unreadable.", "0.01")]
 
 Backbone = Annotated[str | None, flag(MODEL, "A timm model or a checkpoint.", "resnet18.a1_in1k", "NAME|PATH")]
@@ -40,6 +47,9 @@ Framing = Annotated[
 
 Shots = Annotated[str | None, flag(EPISODES, "Labelled images per class.", "1,5", "LIST")]
 Queries = Annotated[int | None, flag(EPISODES, "Scored images per class.", "15")]
+Sampler = Annotated[
+    str | None, flag(EPISODES, "meta-dataset draws the ways and shots too.", "fixed", "fixed|meta-dataset")
+]
 Seed = Annotated[int | None, flag(EPISODES, "Decides the episodes and the augmentation.", "0")]
 
 ChunkSize = Annotated[int | None, flag(TUNING, "Images whose activations a worker holds at once.", "128")]

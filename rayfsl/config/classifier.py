@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from rayfsl.config.job import BackboneName, BackboneSettings, DataConfig, Device, Framing, WorkerConfig
-from rayfsl.config.locations import Dataset, Location
+from rayfsl.config.locations import Dataset, Location, resolve_location
 from rayfsl.config.methods import FrozenStrategy, SampleSettings, StrategySettings
 
 DEFAULT_BACKBONE, DEFAULT_IMAGE_SIZE = "vit_small_patch14_dinov2.lvd142m", 224
@@ -68,6 +68,8 @@ class PredictConfig(WorkerConfig):
         for flag, location, suffix in (("--out", self.out, ".csv"), ("--sheet", self.sheet, ".html")):
             if location and not location.lower().endswith(suffix):
                 raise ValueError(f"{flag} must name a {suffix} file, not {location}")
+        if Path(self.out).resolve() in {Path(resolve_location(each)).resolve() for each in self.images}:
+            raise ValueError(f"--out would write over the manifest {self.out}")
         return self
 
 

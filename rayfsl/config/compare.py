@@ -5,12 +5,14 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from rayfsl.config.base import Settings
+from rayfsl.config.job import Paper
 from rayfsl.config.locations import Dataset, Location
 
 
 class CompareConfig(Settings):
     job: Literal["compare"] = "compare"
     runs: tuple[Dataset, ...] = Field(min_length=1)  # the `out` of each, as PATH or NAME=PATH
+    paper: Paper | None = None  # whose figures the report shows beside ours
     out: Location | None = None
 
     @model_validator(mode="after")

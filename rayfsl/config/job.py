@@ -2,6 +2,7 @@
 
 import os
 from abc import abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -14,6 +15,8 @@ from rayfsl.config.methods import RoutingSettings, SampleSettings, StrategySetti
 BackboneName = Annotated[str, BeforeValidator(lambda name: str(name) if isinstance(name, Path) else name)]
 Framing = Literal["crop", "whole"]
 Device = Literal["auto", "cpu", "cuda"]
+Paper = Literal["dcs", "sha-1", "sha-2", "sha-3", "sha-4"]  # DCS's tables, or one of SHA's
+BY_DATASET = ("class_depth", "group_column")
 
 
 def user_cache() -> str:
@@ -29,6 +32,9 @@ class DataConfig(Settings):
     job: str
     data_root: Location | None = None  # relative dataset paths are taken under it
     class_depth: dict[str, PositiveInt] = {}  # by dataset name; "*" stands for every other dataset
+    group_column: dict[str, str] = {}  # likewise, but "*" leaves out the source. A manifest's `group` needs none
+    path_column: str | None = None  # of every manifest, where it has none of the usual names
+    label_column: str | None = None
     max_unreadable: float = Field(0.01, ge=0, le=1)  # share of a dataset's images that may be left out
 
     @property
@@ -48,9 +54,10 @@ class DataConfig(Settings):
             if (given := values.get(key)) is not None:
                 given = given if isinstance(given, list | tuple) else [given]
                 values[key] = [parse_dataset(each, root) for each in given]
-        if not isinstance(depths := values.get("class_depth", {}), dict):
-            parts = [str(depth).rpartition("=") for depth in (depths if isinstance(depths, list) else [depths])]
-            values["class_depth"] = {name or "*": depth for name, _, depth in parts}
+        for key in BY_DATASET:
+            if not isinstance(given := values.get(key, {}), dict):
+                parts = [str(each).rpartition("=") for each in (given if isinstance(given, list) else [given])]
+                values[key] = {name or "*": value for name, _, value in parts}
         return values
 
     @model_validator(mode="after")
@@ -63,9 +70,18 @@ class DataConfig(Settings):
                     "Name them apart with NAME=PATH"
                 )
             locations[dataset.name] = dataset.location
-        if unknown := sorted(self.class_depth.keys() - locations.keys() - {"*"}):
-            raise ValueError(f"class_depth names {unknown[0]!r}, but the datasets are {', '.join(locations)}")
+        for key in BY_DATASET:
+            if unknown := sorted(getattr(self, key).keys() - locations.keys() - {"*"}):
+                raise ValueError(f"{key} names {unknown[0]!r}, but the datasets are {', '.join(locations)}")
         return self
+
+    def by_dataset(self, names: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+        """The settings that go by name, for a job that has only some datasets: their old names, by their new ones."""
+        return {
+            key: {new: given[old] for new, old in {"*": "*", **names}.items() if old in given}
+            for key in BY_DATASET
+            for given in [getattr(self, key)]
+        }
 
 
 class WorkerConfig(Settings):
@@ -112,6 +128,8 @@ class EvaluationConfig(JobConfig, StrategySettings):
     routing: RoutingSettings = RoutingSettings()  # only `dcs` reads it
     shots: Several[PositiveInt] = (1, 5)
     queries: PositiveInt = 15
+    sampler: Literal["fixed", "meta-dataset"] = "fixed"  # the second draws each episode's ways, shots and queries
+    paper: Paper | None = None  # whose figures the report shows beside ours
     cache: Location | None = None
 
     @property

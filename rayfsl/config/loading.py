@@ -15,7 +15,12 @@ from rayfsl.errors import RayfslError
 
 Config = TypeVar("Config", bound=Settings)
 ConfigFile = str | os.PathLike[str]
-WHOLE_KEYS = ("class_depth", "space", "sweep")  # sections whose own keys hold dots: datasets' and settings' names
+WHOLE_KEYS = (
+    "class_depth",
+    "group_column",
+    "space",
+    "sweep",
+)  # sections whose own keys hold dots: datasets' and settings' names
 
 
 def read_yaml(file: ConfigFile) -> dict[str, Any]:

@@ -1,13 +1,17 @@
 """Places that the user names: folders, S3 prefixes and named datasets."""
 
+import difflib
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from rayfsl.config.base import Settings
+from rayfsl.config.layouts import LAYOUTS
+
+WRITTEN = re.compile(r"(?:([^=/]+)=)?(?:([a-z0-9-]+)(?:@([^:/]+))?:(?!//))?(.*)", re.DOTALL)
 
 
 def is_s3(location: str) -> bool:
@@ -34,10 +38,13 @@ Location = Annotated[str, BeforeValidator(lambda location: resolve_location(loca
 
 
 class Dataset(Settings):
-    """Written as `PATH`, `NAME=PATH`, or in full in a configuration file."""
+    """Written as `[NAME=][LAYOUT[@SPLIT]:]PATH`, or in full in a configuration file."""
 
     name: str
     location: Location
+    layout: str | None = None  # None: a manifest by its extension, a benchmark by its files, or else class folders
+    split: str | None = None
+    split_seed: int = Field(0, ge=0, lt=2**63)  # of imagenet-mnc
     classes: tuple[str, ...] | None = Field(None, min_length=1)  # only these
 
     @model_validator(mode="before")
@@ -45,17 +52,29 @@ class Dataset(Settings):
     def _from_text(cls, value: Any) -> Any:
         return parse_dataset(value, None)
 
+    @model_validator(mode="after")
+    def _check_layout(self) -> Self:
+        if self.layout is not None and self.layout not in LAYOUTS:
+            raise ValueError(f"there is no layout {self.layout!r}. Choose from {', '.join(LAYOUTS)}")
+        known = LAYOUTS[self.layout or "folders"].known
+        if self.split and self.layout != "manifest" and self.split not in known:
+            has = f"the splits {', '.join(known)}" if known else "no splits"
+            raise ValueError(f"{self.layout or 'without a layout, a dataset'} has {has}, so not {self.split!r}")
+        return self
+
 
 def parse_dataset(value: Any, root: str | None) -> Any:
     if isinstance(value, Dataset):
         return value
-    if isinstance(value, dict):
-        if "location" not in value:
-            raise ValueError("a dataset that is written in full needs its `location`")
-        location = resolve_location(value["location"], root)
-        return {"name": location.rpartition("/")[2]} | value | {"location": location}
-    name, location = None, value
-    if isinstance(value, str) and (named := re.fullmatch(r"([^=/]+)=(.*)", value)) and not Path(value).exists():
-        name, location = named.groups()
-    location = resolve_location(location, root)
-    return {"name": name or location.rpartition("/")[2], "location": location}
+    fields = dict(value) if isinstance(value, dict) else {"location": value}
+    if isinstance(value, str) and not os.path.exists(value):  # noqa: PTH110 (Path raises on a long name)
+        name, layout, split, location = WRITTEN.fullmatch(value).groups()  # type: ignore[union-attr]
+        is_path = layout and layout not in LAYOUTS and not difflib.get_close_matches(layout, LAYOUTS, cutoff=0.75)
+        if is_path:
+            layout, split, location = None, None, value.removeprefix(f"{name}=")
+        fields = {"name": name, "layout": layout, "split": split and split.lower(), "location": location}
+    if "location" not in fields:
+        raise ValueError("a dataset that is written in full needs its `location`")
+    location = resolve_location(fields["location"], root)
+    own_name = "-".join(filter(None, [location.rpartition("/")[2], fields.get("split")]))
+    return fields | {"name": fields.get("name") or own_name, "location": location}

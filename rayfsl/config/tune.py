@@ -62,6 +62,7 @@ class TuneConfig(EvaluationConfig):
     dataset_list_keys = ("targets", "validation")
 
     job: Literal["tune"] = "tune"
+    sampler: Literal["fixed"] = "fixed"
     validation: tuple[Dataset, ...] = ()  # without it, half of each target's classes
     allow_shared_names: bool = False  # whether classes of one name, on the two sides, are different classes
     strategy: Literal["lr", "cim", "near", "far", "dcs", "baseline", "pmf", "sha-cpcc", "sha-triplet"] = "dcs"
@@ -135,11 +136,11 @@ class TuneConfig(EvaluationConfig):
 
     def evaluation(self, datasets: Sequence[Dataset], *changes: Mapping[str, Any]) -> RunConfig | ManywayConfig:
         """The job that scores the strategy and its reference on some of the datasets."""
-        names = {each.name for each in (*datasets, self.source) if each} | {"*"}
+        names = {each.name: each.name for each in (*datasets, self.source) if each}
         values = self.model_dump(include={*EvaluationConfig.model_fields, "ways", "finetune"} - {"job"})
         values |= {
             "targets": list(datasets),
-            "class_depth": {name: depth for name, depth in self.class_depth.items() if name in names},
+            **self.by_dataset(names),
             "episodes": self.episode_count,
             "cache": self.cache_location,
         }

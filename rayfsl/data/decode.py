@@ -1,6 +1,5 @@
 """From a file's bytes to the square of pixels that a backbone sees."""
 
-import io
 import math
 from collections import deque
 from collections.abc import Iterator
@@ -9,16 +8,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps
 
 from rayfsl.config.base import Settings
 from rayfsl.config.job import Framing
-from rayfsl.data.formats import DECODERS
+from rayfsl.data.formats import decoding, open_picture
 from rayfsl.data.index import ImageIndex
 from rayfsl.errors import MissingFileError, RayfslError, UnreadableImageError
+from rayfsl.store import REQUEST_THREADS
 
 OVERSHOOT = 1.25  # by which a processed float image may pass its white
-S3_THREADS = 16  # requests wait on the network, so more of them than cores pay off
 
 
 class Preprocessing(Settings):
@@ -28,6 +27,13 @@ class Preprocessing(Settings):
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
     framing: Framing = "crop"  # "whole" squeezes the whole frame into the square
+
+
+def whole_frame(side: int) -> Preprocessing:
+    """For pixels that no backbone sees."""
+    return Preprocessing(
+        size=side, crop_share=1, interpolation="bicubic", mean=(0, 0, 0), std=(1, 1, 1), framing="whole"
+    )
 
 
 @dataclass(frozen=True)
@@ -42,21 +48,15 @@ def decode_image(picture: bytes | Image.Image, preprocessing: Preprocessing) -> 
     """Upright RGB pixels, [size, size, 3] uint8, and the width and height that they were framed from."""
     size, whole = preprocessing.size, preprocessing.framing == "whole"
     crop_share = 1 if whole else min(preprocessing.crop_share, 1)
-    try:
+    with decoding():
         if isinstance(picture, bytes):
-            image: Image.Image = Image.open(io.BytesIO(picture), formats=DECODERS)
+            image = open_picture(picture)
             # A JPEG decodes at 1/2, 1/4 or 1/8 of its size. Twice the pixels needed keeps the result close to exact.
             image.draft(None, (math.ceil(2 * size / crop_share),) * 2)
             ImageOps.exif_transpose(image, in_place=True)
         else:
             image = ImageOps.exif_transpose(picture)  # a copy: the caller's picture stays as it is
         image = _to_eight_bit_opaque(image)
-    except UnidentifiedImageError as error:
-        raise UnreadableImageError("not in a picture format that can be read") from error
-    except MemoryError:
-        raise
-    except Exception as error:  # Pillow's decoders raise many types on damaged files
-        raise UnreadableImageError(str(error) or type(error).__name__) from error
     width, height = image.size if whole else (min(image.size) * crop_share,) * 2
     left, top = (image.width - width) / 2, (image.height - height) / 2
     resampling = Image.Resampling[preprocessing.interpolation.upper()]
@@ -83,6 +83,8 @@ def _white_level(values: np.ndarray, mode: str) -> float:
     brightest = float(values.max())
     if mode == "F" and brightest <= OVERSHOOT:
         return 1
+    if mode != "F" and not (values % 257).any():  # eight bits that were spread over sixteen, however dark
+        return 2**16 - 1
     levels = (2**bits - 1 for bits in (8, 10, 12, 14, 16))
     white = next((level for level in levels if brightest <= level * (OVERSHOOT if mode == "F" else 1)), brightest)
     return brightest if mode == "F" and brightest < white / 4 else white  # measurements in no usual range
@@ -92,7 +94,7 @@ def decode_batches(
     images: ImageIndex, preprocessing: Preprocessing, batch_size: int, threads: int
 ) -> Iterator[PixelBatch]:
     """Batches in index order. Threads read and decode ahead while the caller computes."""
-    threads = max(threads, S3_THREADS) if images.is_remote else threads
+    threads = max(threads, REQUEST_THREADS) if images.is_remote else threads
 
     def decode_batch(start: int) -> PixelBatch:
         rows, pixels, sides, unreadable = [], [], [], {}
@@ -105,9 +107,9 @@ def decode_batches(
             except UnreadableImageError as error:
                 unreadable[row] = str(error)
             except MissingFileError as error:
-                if not images.is_broken_link(row):
+                if not images.was_missing(row):
                     raise RayfslError(f"{error} It was moved, or is not on every worker.") from error
-                unreadable[row] = "a broken link"
+                unreadable[row] = "missing, or a broken link"
         shape = (len(rows), preprocessing.size, preprocessing.size, 3)
         return PixelBatch(
             np.array(rows, np.int64), np.array(pixels, np.uint8).reshape(shape), np.reshape(sides, (-1, 2)), unreadable

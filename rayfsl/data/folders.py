@@ -1,46 +1,35 @@
 """Read a tree of class folders, on disk or in S3."""
 
+import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import replace
 
-from rayfsl.data.formats import is_picture
-from rayfsl.data.index import ImageIndex, build_index
-from rayfsl.errors import RayfslError
-from rayfsl.store import Entry, open_store
+from rayfsl.data.listing import Listing, listing_of
+from rayfsl.data.tree import Tree
+from rayfsl.errors import RayfslError, some_of
 
-SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
-
-
-@dataclass(frozen=True)
-class Listing:
-    images: ImageIndex
-    other_files: list[str]  # not pictures, by their names
-    loose_images: list[str]  # pictures outside every class folder
+SPLIT_NAME = re.compile(r"(seg[-_])?(train(ing)?|val(id(ation)?)?|test(ing)?)([-_ ]?(set|data|images)|\d{4})?", re.I)
 
 
-def read_class_folders(location: str, class_depth: int | None = None) -> Listing:
+def read_class_folders(tree: Tree | str, class_depth: int | None = None) -> Listing:
     """A class is the folder that an image lies in, or the first `class_depth` folders of its path."""
-    folders: dict[str, list[Entry]] = defaultdict(list)
-    other_files = []
-    for entry in open_store(location).walk():
-        if is_picture(entry.path):
-            folders[entry.path.rpartition("/")[0]].append(entry)
-        else:
-            other_files.append(entry.path)
-    loose_images = [entry.path for entry in folders.pop("", ())]
+    tree = tree if isinstance(tree, Tree) else Tree(tree)
+    location, folders = tree.location, defaultdict(list)
+    for path in tree.pictures():
+        folders[path.rpartition("/")[0]].append(path)
+    loose_images = sorted(folders.pop("", ()))
     if not folders:
         found = "its images are not in class folders" if loose_images else "it does not exist, or holds no images"
-        raise RayfslError(f"No classes in {location}: {found}. Expected {location}/<class>/<image>.")
+        raise RayfslError(f"No classes in {location}: {found}. Expected {location}/<class>/<image>, or a manifest.")
     if class_depth is None:
         _refuse_ambiguous_tree(location, sorted(folders))
-
-    classes: dict[str, list[Entry]] = defaultdict(list)
-    for folder, entries in folders.items():
-        classes["/".join(folder.split("/")[:class_depth])] += entries
-    class_names = tuple(sorted(classes))
-    entries = [entry for name in class_names for entry in sorted(classes[name])]
-    images = build_index(location, class_names, entries, [len(classes[name]) for name in class_names])
-    return Listing(images, sorted(map(escaped, other_files)), sorted(map(escaped, loose_images)))
+    labels = {folder: "/".join(folder.split("/")[:class_depth]) for folder in folders}
+    listing = listing_of(location, (tree.item(path, labels[folder]) for folder in folders for path in folders[folder]))
+    is_nested = class_depth is None and "/" in listing.images.class_names[0]
+    notes = ["The folders are nested: --class-depth sets how many of them name a class"] * is_nested
+    for title, paths in (("Not images", tree.other_files), ("In no class folder, so left out", loose_images)):
+        notes += [f"{title}: {some_of(map(escaped, paths))}"] if paths else []
+    return replace(listing, notes=notes)
 
 
 def escaped(path: str) -> str:
@@ -50,7 +39,7 @@ def escaped(path: str) -> str:
 def _refuse_ambiguous_tree(location: str, folders: list[str]) -> None:
     parts = [folder.split("/") for folder in folders]
     for level, names in enumerate(zip(*parts, strict=False)):
-        splits = sorted({name for name in names if name.lower() in SPLIT_NAMES})
+        splits = sorted({name for name in names if SPLIT_NAME.fullmatch(name)})
         # One such name among others is a class: QuickDraw and COCO have "train".
         if len(splits) > 1:
             remedy = f"Use one of them, such as {location}/{splits[0]}"

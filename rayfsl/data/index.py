@@ -13,12 +13,20 @@ from rayfsl.config.methods import SampleSettings
 from rayfsl.data.hashing import hash_texts, mix
 from rayfsl.data.loaders import FILES, Loader
 from rayfsl.errors import RayfslError
-from rayfsl.store import Entry, locate
+from rayfsl.store import locate
 
 
-def image_ids(entries: Iterable[tuple[str, str]]) -> np.ndarray:
+def image_ids(entries: Iterable[Sequence[str]]) -> np.ndarray:
     """From each file's path and stamp."""
-    return hash_texts(f"{path}\0{stamp}" for path, stamp in entries)
+    return hash_texts(f"{entry[0]}\0{entry[1]}" for entry in entries)
+
+
+@dataclass(frozen=True)
+class Hierarchy:
+    """Meta-Dataset takes an episode's classes from one of these sets."""
+
+    sets: tuple[tuple[str, ...], ...]
+    draws_ways: bool  # otherwise it takes the whole set, up to the most ways
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,8 @@ class ImageIndex:
     ids: np.ndarray  # uint64; changes whenever the pixels may have
     turns: np.ndarray  # uint8 quarter turns, anticlockwise
     loader: Loader = FILES  # what a path stands for
+    groups: np.ndarray | None = None  # int32; a group's images stay on one side of an episode
+    hierarchy: Hierarchy | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -45,9 +55,8 @@ class ImageIndex:
         return is_s3(self.location) or any(map(is_s3, self.paths[:1].to_pylist()))
 
     def take(self, rows: np.ndarray) -> "ImageIndex":
-        return replace(
-            self, paths=self.paths.take(rows), labels=self.labels[rows], ids=self.ids[rows], turns=self.turns[rows]
-        )
+        arrays = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return replace(self, paths=self.paths.take(rows), **arrays)
 
     def of_classes(self, is_kept: np.ndarray) -> "ImageIndex":
         """Only those classes, numbered anew."""
@@ -55,7 +64,7 @@ class ImageIndex:
         labels = (np.cumsum(is_kept, dtype=np.int32) - 1)[kept.labels]
         return replace(kept, class_names=tuple(compress(self.class_names, is_kept)), labels=labels)
 
-    def is_broken_link(self, row: int) -> bool:
+    def was_missing(self, row: int) -> bool:
         """As the listing found it, which gives such a file no stamp."""
         identity, turns = image_ids([(self.paths[row].as_py(), "")]), int(self.turns[row])
         return bool(self.ids[row] == (mix(identity, turns) if turns else identity)[0])
@@ -100,14 +109,18 @@ class ImageIndex:
 
 
 def build_index(
-    location: str, class_names: Sequence[str], entries: Sequence[Entry], sizes: Sequence[int], loader: Loader = FILES
+    location: str,
+    class_names: Sequence[str],
+    entries: Sequence[Sequence[str]],
+    sizes: Sequence[int],
+    loader: Loader = FILES,
 ) -> ImageIndex:
-    """`entries` come class by class, and `sizes` says how many each has."""
+    """`entries` start with a path and a stamp. They come class by class, and `sizes` says how many each has."""
     try:
         ids = image_ids(entries)
     except UnicodeEncodeError as error:
         name = error.object.partition("\0")[0]
         raise RayfslError(f"The name of {locate(location, name)!a} is not UTF-8. Rename it.") from error
-    paths = pa.array((entry.path for entry in entries), pa.large_string(), size=len(entries))
+    paths = pa.array((entry[0] for entry in entries), pa.large_string(), size=len(entries))
     labels = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
     return ImageIndex(location, tuple(class_names), paths, labels, ids, np.zeros(len(entries), np.uint8), loader)

@@ -1,4 +1,4 @@
-"""The pictures that a user hands to the classifier: files, folders, S3 prefixes, PIL images and arrays."""
+"""The pictures that a user hands to the classifier: files, folders, manifests, PIL images and arrays."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -11,11 +11,12 @@ from PIL import Image
 
 from rayfsl.config.locations import is_s3, resolve_location
 from rayfsl.data.folders import escaped
-from rayfsl.data.formats import is_picture
 from rayfsl.data.index import ImageIndex, build_index
 from rayfsl.data.loaders import FILES, FilesAndPictures
+from rayfsl.data.manifests import is_manifest, manifest_files
+from rayfsl.data.tree import Tree
 from rayfsl.errors import RayfslError
-from rayfsl.store import Entry, open_store, split_location
+from rayfsl.store import Entry, split_location
 
 CHANNELS = (1, 2, 3, 4)
 
@@ -64,13 +65,15 @@ def _listed(typed: str) -> Iterator[tuple[str, Entry, bool]]:
     if not (is_s3(location) and location.count("/") == 2):
         store, name = split_location(location)
         if stamp := store.stamp(name):
-            yield typed, Entry(location, stamp), True
+            files = manifest_files(location) if is_manifest(name) else [(typed, Entry(location, stamp))]
+            yield from ((written, entry, True) for written, entry in files)
             return
-    entries = sorted(open_store(location).walk())
-    if not entries and not os.path.isdir(location):  # noqa: PTH112 (it may be in S3)
+    tree = Tree(location)
+    if not tree.stamps and not os.path.isdir(location):  # noqa: PTH112 (it may be in S3)
         raise RayfslError(f"There is no file or folder {typed}.")
-    for path, stamp in entries:
-        yield f"{typed.rstrip('/')}/{path}", Entry(f"{location}/{path}", stamp), is_picture(path)
+    others = set(tree.other_files)
+    for path, stamp in sorted(tree.stamps.items()):
+        yield f"{typed.rstrip('/')}/{path}", Entry(f"{location}/{path}", stamp), path not in others
 
 
 def _from_array(item: Any, name: str) -> Image.Image:

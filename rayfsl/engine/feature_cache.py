@@ -12,13 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rayfsl.data.formats import DECODERS, NO_HEIC
 from rayfsl.data.index import ImageIndex
 from rayfsl.engine.embedding import embed_images, load_backbone
 from rayfsl.engine.worker import Task, Worker
 from rayfsl.methods.maps import FeatureMap, unchanged
 from rayfsl.models.backbone import Backbone
 from rayfsl.models.spec import StagedBackbone
-from rayfsl.store import Store
+from rayfsl.store import REQUEST_THREADS, Store
 from rayfsl.store.artifacts import Artifact, content_key, read_artifact, write_artifact
 
 SHARD_SIZES = {"cpu": 512, "cuda": 4096}
@@ -60,12 +61,17 @@ class FeatureCache:
         files = {entry.path for entry in self.store.walk(self._folder(images))}
         shards = sorted(path.removesuffix(".ids") for path in files if path.endswith(".ids"))
         shards = [shard for shard in shards if {f"{shard}.{part}" for part in self.parts} <= files]
-        with ThreadPoolExecutor(16) as pool:
+        with ThreadPoolExecutor(REQUEST_THREADS) as pool:
             markers = pool.map(lambda shard: read_artifact(self.store, f"{shard}.ids"), shards)
         found = {shard: marker for shard, marker in zip(shards, markers, strict=True) if marker}
         return Catalogue(
             {shard: marker.arrays["ids"] for shard, marker in found.items()},
-            {int(identity): reason for marker in found.values() for identity, reason in marker.note.items()},
+            {
+                int(identity): reason
+                for marker in found.values()
+                for identity, reason in marker.note.items()
+                if reason != NO_HEIC or "HEIF" not in DECODERS  # the plug-in may have come since
+            },
         )
 
     def embed_tasks(self, images: ImageIndex) -> list["EmbedTask"]:

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from rayfsl.config.classifier import ClassifierSettings
+from rayfsl.data.fingerprints import pixel_digests
 from rayfsl.data.index import ImageIndex
 from rayfsl.data.unreadable import too_many_unreadable
 from rayfsl.engine.embedding import embed_images, prepared
-from rayfsl.engine.model import Label, Model, ModelCard, pixel_digests, width_read_by
+from rayfsl.engine.model import Label, Model, ModelCard, width_read_by
 from rayfsl.engine.worker import Worker
 from rayfsl.errors import RayfslError, some_of
 from rayfsl.methods.confidence import fit_calibrated
@@ -61,7 +62,8 @@ def fit_model(
     source_name, profile = source or (None, None)
     strategy, final = build_strategy(settings.strategy, settings, profile, widths), features[:, : widths[0]]
     mapped = strategy.map(features[:, : width_read_by(settings.strategy, widths)])
-    calibrated = fit_calibrated(strategy.head, mapped, final, labels, ways)
+    groups = None if support.images.groups is None else torch.from_numpy(support.images.groups[rows]).to(labels)
+    calibrated = fit_calibrated(strategy.head, mapped, final, labels, ways, groups)
     if settings.strategy == "auto" and not (profile and profile.blocks):
         notes.append("There are no source statistics for this backbone, so auto used the support alone.")
     card = ModelCard(

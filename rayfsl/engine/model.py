@@ -1,6 +1,5 @@
 """A fitted classifier: a backbone, a strategy's map, and calibrated linear weights. It is stored as one file."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +11,7 @@ from pydantic import ValidationError
 
 from rayfsl.config.base import Settings
 from rayfsl.config.methods import FrozenStrategy, StrategySettings
+from rayfsl.data.fingerprints import pixel_digests
 from rayfsl.data.index import ImageIndex
 from rayfsl.engine.embedding import embed_images, prepared
 from rayfsl.engine.worker import Worker
@@ -143,7 +143,3 @@ class Model:
 
 def width_read_by(strategy: str, widths: tuple[int, ...]) -> int:
     return sum(widths) if "taps" in parts_read_by(strategy) else widths[0]
-
-
-def pixel_digests(pixels: np.ndarray) -> np.ndarray:
-    return np.frombuffer(b"".join(hashlib.sha256(each.tobytes()).digest()[:8] for each in pixels), "<u8")

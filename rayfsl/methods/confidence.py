@@ -25,9 +25,11 @@ class Calibrated:
     expected_accuracy: tuple[float, float, float] | None  # the mean over classes, and its 95% interval, in percent
 
 
-def fit_calibrated(head: Head, support: Tensor, final: Tensor, labels: Tensor, ways: int) -> Calibrated:
-    """`support` [n, width] is mapped, and `final` [n, its width] holds the final features."""
-    scores, truth = held_out_scores(head, support, labels, ways)
+def fit_calibrated(
+    head: Head, support: Tensor, final: Tensor, labels: Tensor, ways: int, groups: Tensor | None = None
+) -> Calibrated:
+    """`support` [n, width] is mapped, and `final` holds the final features. A group is held out whole."""
+    scores, truth = held_out_scores(head, support, labels, ways, groups)
     prior = float(sharpness_signs(final, ways) @ torch.tensor(PRIOR))
     sharpness = math.exp(prior + _correction(scores * math.exp(prior), truth))
     return Calibrated(standardised(head, support, labels, ways, sharpness), _expected(scores, truth, ways))
@@ -49,17 +51,29 @@ def sharpness_signs(final: Tensor, ways: int) -> Tensor:
     return torch.tensor([1, min(1, math.log(len(final) / ways) / 2), math.log(ways / 5), math.log(spread)])
 
 
-def held_out_scores(head: Head, support: Tensor, labels: Tensor, ways: int) -> tuple[Tensor, Tensor]:
-    """Standardised scores [held out, ways] and their labels, by stratified folds. A class's only image stays in."""
-    counts = torch.bincount(labels, minlength=ways)
-    ranks = labels.argsort(stable=True).argsort() - (counts.cumsum(0) - counts)[labels]
-    folds = torch.where(counts[labels] > 1, ranks % MAX_FOLDS, -1)
+def held_out_scores(
+    head: Head, support: Tensor, labels: Tensor, ways: int, groups: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Standardised scores [held out, ways] and their labels. A class that lies in one fold is never held out."""
+    if groups is None:
+        folds = _ranks(labels)
+    else:  # a group takes its turn among those of one of its classes
+        numbers = groups.unique(return_inverse=True)[1]
+        folds = _ranks(labels.new_zeros(int(numbers.max()) + 1).scatter_reduce(0, numbers, labels, "amax"))[numbers]
+    folds, counts = folds % MAX_FOLDS, torch.bincount(labels, minlength=ways)
     scores, truth = [support.new_empty(0, ways)], [labels[:0]]
-    for fold in range(int(folds.max()) + 1):
-        out = folds == fold
-        scores.append(standardised(head, support[~out], labels[~out], ways).scores(support[out][None])[0])
-        truth.append(labels[out])
+    for fold in range(MAX_FOLDS):
+        out = (folds == fold) & (torch.bincount(labels[folds == fold], minlength=ways) < counts)[labels]
+        if out.any():
+            scores.append(standardised(head, support[~out], labels[~out], ways).scores(support[out][None])[0])
+            truth.append(labels[out])
     return torch.cat(scores), torch.cat(truth)
+
+
+def _ranks(labels: Tensor) -> Tensor:
+    """Each one's position among those of its label."""
+    counts = torch.bincount(labels)
+    return labels.argsort(stable=True).argsort() - (counts.cumsum(0) - counts)[labels]
 
 
 def _correction(logits: Tensor, truth: Tensor) -> float:

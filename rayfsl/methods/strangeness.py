@@ -50,15 +50,15 @@ class AutoConstants:
 
 
 WITH_SOURCE = AutoConstants(
-    evidence=Evidence(final_bunching=1.57, final_offset=1.32, first_tap_offset=0.61, grid_bunching=-1.75),
-    averaged_weight=Dial(-3.34, 1.86),
-    grid_weight=Dial(-1.92, 1.42),
-    within_strength=Dial(-2.17, 3.27),
-    total_strength=Dial(0.03, 0.59),
-    separation_power=4.52,
-    final_whitening=Dial(-1.84, -0.48),
-    tap_whitening=Dial(-0.58, -0.09),
-    own_centre=Dial(1.74, 1.74),
+    evidence=Evidence(final_bunching=1.81, final_offset=1.88, first_tap_offset=-0.04, grid_bunching=-0.52),
+    averaged_weight=Dial(-3.49, 1.84),
+    grid_weight=Dial(-1.36, 0.42),
+    within_strength=Dial(-1.18, 3.25),
+    total_strength=Dial(0.21, 0.11),
+    separation_power=4.21,
+    final_whitening=Dial(-1.89, 0.65),
+    tap_whitening=Dial(0.48, 2.23),
+    own_centre=Dial(2.13, 1.96),
 )
 SUPPORT_ONLY = AutoConstants(
     evidence=Evidence(final_bunching=1.62),

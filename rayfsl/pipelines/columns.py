@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from statistics import fmean
 from typing import Any
-
-import numpy as np
 
 from rayfsl.config.methods import FinetuneLoss, FinetuneSettings, StrategySettings
 from rayfsl.data.episodes import Cell
@@ -21,6 +20,7 @@ from rayfsl.pipelines.datasets import Selection
 from rayfsl.pipelines.job import Job, Plan, Scope
 from rayfsl.report.results import Finetuning
 from rayfsl.report.scores import CellScores, Scores
+from rayfsl.report.tables import cell_title
 
 TASK_IMAGES = 250_000  # over the episodes of one scoring task
 
@@ -36,7 +36,7 @@ class Column:
 
     @property
     def scope(self) -> Scope:
-        return Scope(self.target.name, f"{self.name} at {self.cell.ways}-way {self.cell.shots}-shot")
+        return Scope(self.target.name, f"{self.name} at {cell_title(self.cell.ways, self.cell.shots)}")
 
 
 class TaskMaker:
@@ -58,10 +58,9 @@ class TaskMaker:
         features: FeatureCache,
         settings: StrategySettings | None = None,
     ) -> list[ScoreTask]:
-        episodes, settings = target.episodes[cell], settings or self.config.for_strategies()
+        settings = settings or self.config.for_strategies()
         source = self._source_for(strategy, features)
-        block = max(1, TASK_IMAGES // (cell.ways * (cell.shots + cell.queries)))
-        parts = (episodes[first : first + block] for first in range(0, len(episodes), block))
+        parts = (part for batch in target.episodes[cell] for part in batch.blocks(TASK_IMAGES))
         return [
             self._once(target, ScoreTask(features, target.used, part, strategy, settings, source)) for part in parts
         ]
@@ -77,9 +76,9 @@ class TaskMaker:
     ) -> list[FinetuneTask]:
         if settings.last_blocks:
             _require_blocks(features, settings.last_blocks)
-        episodes, config = target.episodes[cell][:limit], self.config
+        config = self.config
         how = loss, settings, config.logistic, config.seed, config.chunk_size
-        parts = (episodes[number : number + 1] for number in range(len(episodes)))
+        parts = islice((one for batch in target.episodes[cell] for one in batch.blocks(1)), limit)
         return [self._once(target, FinetuneTask(features, target.used, part, *how)) for part in parts]
 
     def _source_for(self, strategy: str, features: FeatureCache) -> ProfileTask | ShippedProfile | None:
@@ -136,19 +135,20 @@ def collect_scores(job: Job, columns: Iterable[Column], with_usage: bool) -> lis
         if not done or job.has_failed(column.scope):
             continue
         notes = [job.results[task].note for task in done]
-        numbers = np.concatenate([task.episodes.numbers for task in done])
         details = {"backbone": done[0].features.backbone.name, "saw": "support"} | column.details
         if isinstance(done[0], FinetuneTask):
             details["finetuning"] = _finetuning(done[0], notes)
         if isinstance(done[0], ScoreTask):
             details |= _what_it_saw(done[0])
         if with_usage:
-            details["seconds_per_episode"] = sum(note["seconds"] for note in notes) / len(numbers)
+            details["seconds_per_episode"] = sum(note["seconds"] for note in notes) / sum(
+                len(task.episodes) for task in done
+            )
             details["peak_memory_mb"] = max(note["peak_bytes"] for note in notes) / 1e6
-        predictions = np.concatenate([job.results[task].arrays[column.head] for task in done])
+        parts = [(task.episodes, job.results[task].arrays[column.head]) for task in done]
         target, cell = column.target, column.cell
         scores = CellScores(target.name, cell, target.used, target.episodes[cell], target.classes_left_out[cell])
-        cells.setdefault((target.name, cell), scores).scores.append(Scores(column.name, numbers, predictions, details))
+        cells.setdefault((target.name, cell), scores).scores.append(Scores(column.name, parts, details))
     return list(cells.values())
 
 

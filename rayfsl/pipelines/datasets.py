@@ -2,12 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
-from rayfsl.data.episodes import Cell, Episodes, eligible_classes, sample_episodes, too_few_classes
+from rayfsl.config.job import EvaluationConfig
+from rayfsl.data.episodes import (
+    Cell,
+    Episodes,
+    TangledGroupsError,
+    compacted,
+    eligible_classes,
+    sample_episodes,
+    too_few_classes,
+)
 from rayfsl.data.index import ImageIndex
 from rayfsl.data.unreadable import too_many_unreadable
+from rayfsl.data.varied_episodes import MIN_WAYS, VARIED, class_sets, sample_varied_episodes
 from rayfsl.engine.feature_cache import FeatureCache
 from rayfsl.errors import IncompleteJobError, RayfslError
 from rayfsl.pipelines.job import Job, Plan, Scope
@@ -33,7 +44,7 @@ class Selection:
     listed: ImageIndex
     used: ImageIndex  # the images of the sample and of every episode
     sample: ImageIndex
-    episodes: dict[Cell, Episodes] = field(default_factory=dict)  # over the rows of `used`
+    episodes: dict[Cell, list[Episodes]] = field(default_factory=dict)  # batches of one shape, over the rows of `used`
     classes_left_out: dict[Cell, int] = field(default_factory=dict)
     skipped: list[Skipped] = field(default_factory=list)
     unreadable: dict[int, str] = field(default_factory=dict)  # the reason, by row of `listed`
@@ -88,26 +99,45 @@ def embed_datasets(job: Job, selections: dict[str, Selection], caches: Sequence[
 def _select(job: Job, name: str, request: Request, listed: ImageIndex, unreadable: dict[int, str]) -> Selection:
     config = job.config
     images = listed.take(np.delete(np.arange(len(listed)), list(unreadable))) if unreadable else listed
-    sizes = images.class_sizes
     is_source = config.source is not None and name == config.source.name
     sample_rows = images.sample_rows(config.sample, config.seed) if request.sample or is_source else np.empty(0, int)
     selection = Selection(name, request, listed, images, images.take(sample_rows), unreadable=unreadable)
-    is_used = np.zeros(len(images), bool)
-    is_used[sample_rows] = True
-    for shots in config.shots:
-        eligible = len(eligible_classes(sizes, shots, config.queries))
-        for ways in sorted({ways if isinstance(ways, int) else max(2, eligible) for ways in request.ways}):
-            cell, count = Cell(ways, shots, config.queries), request.episodes_at(ways)
-            if reason := too_few_classes(sizes, cell):
-                selection.skipped.append(Skipped(target=name, ways=ways, shots=shots, reason=reason))
-                continue
-            selection.episodes[cell] = episodes = sample_episodes(sizes, cell, count, config.seed)
-            selection.classes_left_out[cell] = len(sizes) - eligible
-            is_used[episodes.support] = is_used[episodes.query] = True
-    new_rows = np.cumsum(is_used, dtype=np.int32) - 1
-    selection.episodes = {cell: episodes.renumbered(new_rows) for cell, episodes in selection.episodes.items()}
-    selection.used = images.take(np.flatnonzero(is_used))
+    if request.ways:
+        (_draw_varied if config.sampler == "meta-dataset" else _draw_fixed)(selection, images, config)
+    used, new_rows = compacted([*chain(*selection.episodes.values())], len(images), sample_rows)
+    selection.used = images.take(used)
+    for cell, batches in selection.episodes.items():
+        selection.episodes[cell] = [batch.renumbered(new_rows) for batch in batches]
     return selection
+
+
+def _draw_fixed(selection: Selection, images: ImageIndex, config: EvaluationConfig) -> None:
+    sizes, groups, request = images.class_sizes, images.groups, selection.request
+    for shots in config.shots:
+        eligible = len(eligible_classes(sizes, shots, config.queries, groups))
+        for ways in sorted({ways if isinstance(ways, int) else max(2, eligible) for ways in request.ways}):
+            cell = Cell(ways, shots, config.queries)
+            try:
+                if not (reason := too_few_classes(sizes, cell, groups)):
+                    selection.episodes[cell] = [
+                        sample_episodes(sizes, cell, request.episodes_at(ways), config.seed, groups)
+                    ]
+                    selection.classes_left_out[cell] = len(sizes) - eligible
+            except TangledGroupsError as error:
+                reason = str(error)
+            if reason:
+                selection.skipped.append(Skipped(target=selection.name, ways=ways, shots=shots, reason=reason))
+
+
+def _draw_varied(selection: Selection, images: ImageIndex, config: EvaluationConfig) -> None:
+    if images.groups is not None or selection.request.rotations:
+        raise RayfslError("Meta-Dataset's sampler takes neither groups nor rotations. Use --sampler fixed.")
+    if not class_sets(images):
+        reason = f"They need {MIN_WAYS} classes of two images or more{' under one node' if images.hierarchy else ''}."
+        selection.skipped.append(Skipped(target=selection.name, ways=0, shots=0, reason=reason))
+        return
+    selection.episodes[VARIED] = sample_varied_episodes(images, selection.request.episodes_at(MIN_WAYS), config.seed)
+    selection.classes_left_out[VARIED] = int((images.class_sizes < 2).sum())
 
 
 def _without_unreadable(job: Job, selection: Selection, features: FeatureCache) -> Selection | None:

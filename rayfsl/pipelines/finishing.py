@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+import numpy as np
+
 from rayfsl.errors import IncompleteJobError, some_of
 from rayfsl.models.provenance import seen_classes, source_warning
 from rayfsl.pipelines.datasets import Selection
@@ -65,6 +67,7 @@ def _summary(job: Job, selection: Selection) -> dict[str, Any]:
         "images": len(listed),
         "fingerprint": content_key(listed.ids, listed.labels),
         "used_images": len(selection.used),
+        "groups": None if listed.groups is None else len(np.unique(listed.groups)),
         "unreadable": listed.by_name(selection.unreadable),
         "seen_classes": sorted(seen),
     }

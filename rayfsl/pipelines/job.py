@@ -16,7 +16,7 @@ from rayfsl.models.staging import find_checkpoint, stage_backbone
 from rayfsl.pipelines.session import Session
 from rayfsl.report.results import Execution
 from rayfsl.report.terminal import Reporter
-from rayfsl.store import writable_store
+from rayfsl.store import REQUEST_THREADS, writable_store
 from rayfsl.store.artifacts import Artifact, read_artifact
 
 
@@ -72,7 +72,7 @@ class Job(Session):
     def pending(self, tasks: Sequence[Task]) -> list[Task]:
         """The tasks that have no result yet, after a look in the cache."""
         unknown = [task for task in tasks if isinstance(task, CachedTask) and task not in self.results]
-        with ThreadPoolExecutor(16) as threads:
+        with ThreadPoolExecutor(REQUEST_THREADS) as threads:
             found = threads.map(lambda task: read_artifact(task.cache, task.path), unknown)
         self.results |= {task: artifact for task, artifact in zip(unknown, found, strict=True) if artifact}
         return [task for task in tasks if task not in self.results]

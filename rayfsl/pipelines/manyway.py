@@ -119,9 +119,9 @@ def _class_map_plan(job: Job, config: ManywayConfig, selections: dict[str, Selec
     method = next((method for method in config.methods if method.method.startswith("sha")), config.methods[0])
     features = job.features(method.backbone)
     return {
-        ClassMapTask(features, target.used, target.episodes[max(target.episodes)][:1]): Scope(name, "the class map")
+        ClassMapTask(features, target.used, target.episodes[max(target.episodes)][0][:1]): Scope(name, "the class map")
         for name, target in selections.items()
-        if target.episodes
+        if target.episodes and config.sampler == "fixed"
     }
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from rayfsl.config.locations import Dataset
 from rayfsl.config.tune import TuneConfig
+from rayfsl.data.fingerprints import shared_rows
 from rayfsl.data.hashing import hash_texts, mix
 from rayfsl.engine.digests import DigestTask
 from rayfsl.errors import RayfslError, some_of
@@ -19,7 +20,7 @@ from rayfsl.report.terminal import Reporter
 def split_classes(config: TuneConfig) -> TuneConfig:
     """Tune on a seeded half of each target's classes, and report on the rest."""
     sides: dict[str, list[Dataset]] = {"tuning": [], "held-out": []}
-    depths = dict(config.class_depth)
+    old_names = {config.source.name: config.source.name} if config.source else {}
     for target in config.targets:
         names = np.array(list_dataset(config, target, Reporter(quiet=True)).class_names)
         if len(names) < 2 * max(config.ways):
@@ -31,9 +32,8 @@ def split_classes(config: TuneConfig) -> TuneConfig:
         for (side, datasets), half in zip(sides.items(), halves, strict=True):
             classes = tuple(sorted(half.tolist()))
             datasets.append(target.model_copy(update={"name": f"{target.name} ({side})", "classes": classes}))
-            if target.name in depths:
-                depths[datasets[-1].name] = depths[target.name]
-    changes = {"validation": tuple(sides["tuning"]), "targets": tuple(sides["held-out"]), "class_depth": depths}
+            old_names[datasets[-1].name] = target.name
+    changes = {"validation": tuple(sides["tuning"]), "targets": tuple(sides["held-out"])} | config.by_dataset(old_names)
     return config.model_copy(update=changes)
 
 
@@ -41,20 +41,19 @@ def refuse_overlap(job: Job, tuning: Sequence[Selection], held_out: Sequence[Sel
     """By the names of the classes, and by the content of the images that the episodes use."""
     pairs = list(product(tuning, held_out))
     for first, second in pairs if by_name else ():
-        if shared := sorted({*first.listed.class_names} & {*second.listed.class_names}):
+        if names := sorted({*first.listed.class_names} & {*second.listed.class_names}):
             raise RayfslError(
                 f"{first.name} is tuned on and {second.name} is reported on, but both have the class(es) "
-                f"{some_of(shared)}. Keep them apart, or if only the names agree, set allow_shared_names: true."
+                f"{some_of(names)}. Keep them apart, or if only the names agree, set allow_shared_names: true."
             )
     tasks = {each.name: DigestTask(job.cache, each.used) for each in (*tuning, *held_out)}
     job.complete("Looking for shared images", {task: Scope(name) for name, task in tasks.items()})
     job.require_all()
     for first, second in pairs:
         ours, theirs = (job.results[tasks[each.name]].arrays["digests"] for each in (first, second))
-        shared_digests, first_rows, second_rows = np.intersect1d(ours, theirs, return_indices=True)
-        if len(shared_digests):
+        if shared := shared_rows(ours, theirs):
             raise RayfslError(
-                f"{first.name} is tuned on and {second.name} is reported on, but they share {len(shared_digests):,} "
-                f"image(s), such as {first.used.paths[first_rows[0]]} and {second.used.paths[second_rows[0]]}. "
+                f"{first.name} is tuned on and {second.name} is reported on, but they share {len(shared):,} "
+                f"image(s), such as {first.used.paths[shared[0][0]]} and {second.used.paths[shared[0][1]]}. "
                 "Remove those from one side."
             )

@@ -111,7 +111,7 @@ def _datasets(session: Session, config: Config) -> dict[str, ImageIndex]:
         raise RayfslError(f"Training needs two classes or more, and {config.data.location} has one.")
     cell = Cell(config.ways, config.shots, config.queries)
     if config.job == "metatrain":
-        require_classes("Training", images["data"].class_sizes, cell)
+        require_classes("Training", images["data"], cell)
         if left_out := int((images["data"].class_sizes < cell.shots + cell.queries).sum()):
             session.reporter.say(f"Left out {left_out:,} class(es) with fewer than {cell.shots + cell.queries} images.")
     if config.validation_episodes and config.validation:
@@ -121,7 +121,7 @@ def _datasets(session: Session, config: Config) -> dict[str, ImageIndex]:
                 f"Validation needs classes that training does not see, but both have {some_of(shared)}. "
                 "Remove them from one, or rename them if they differ."
             )
-        require_classes("Validation", images["validation"].class_sizes, cell._replace(ways=2))
+        require_classes("Validation", images["validation"], cell._replace(ways=2))
     elif config.validation_episodes and config.job == "metatrain":
         images = _hold_out(images["data"], cell, config.seed)
         names = images["validation"].class_names
@@ -130,7 +130,7 @@ def _datasets(session: Session, config: Config) -> dict[str, ImageIndex]:
 
 
 def _hold_out(images: ImageIndex, cell: Cell, seed: int) -> dict[str, ImageIndex]:
-    eligible = eligible_classes(images.class_sizes, cell.shots, cell.queries)
+    eligible = eligible_classes(images.class_sizes, cell.shots, cell.queries, images.groups)
     count = min(max(round(HELD_OUT_SHARE * len(eligible)), min(cell.ways, BASE_WAYS)), len(eligible) - cell.ways)
     if count < 2:
         raise RayfslError(

@@ -113,7 +113,7 @@ def _objective(job: Job, config: TuneConfig, selections: dict[str, Selection], d
         Case(
             each.target,
             each.images,
-            each.episodes,
+            each.batches[0],
             each.accuracies[config.reference],
             finetuned.get((each.target, each.cell.ways, each.cell.shots)),
         )

@@ -22,7 +22,7 @@ class Summarised(Protocol):
 
 
 Outcome = Results | Summarised
-WITHOUT_REPORT = ("fit", "predict", "check")
+WITHOUT_REPORT = ("fit", "predict", "check", "download")
 NEXT_STEPS = {
     "pretrain": "Use it with: --backbone {}",
     "metatrain": "Use it with: --backbone {}",

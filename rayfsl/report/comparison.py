@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from rayfsl.report.files import results_csv, write_files
 from rayfsl.report.page import render
+from rayfsl.report.papers import paper_tables
 from rayfsl.report.results import Record, Row, Skipped
 from rayfsl.report.tables import Entry, Table, accuracy_grids
 from rayfsl.store import Store
@@ -31,6 +32,7 @@ class Comparison(Record):
             *([Table("Regions", ["target", *routed], lines)] if routed else []),
             *accuracy_grids(self.results, self.skipped, self.against_ways, paired=False),
             *accuracy_grids(self.results, self.skipped, self.against_ways, paired=True),
+            *paper_tables(self.config.get("paper"), self.results),
         ]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from rayfsl.data.decode import Preprocessing, decode_batches
+from rayfsl.data.decode import decode_batches, whole_frame
 from rayfsl.data.index import ImageIndex
 from rayfsl.report.files import versions
 from rayfsl.report.labels import LabelledImages
@@ -16,7 +16,6 @@ from rayfsl.report.page import render
 
 SIDE = 112
 MAX_THUMBNAILS, MOST_IN_A_GROUP = 3000, 200
-FRAME = Preprocessing(size=SIDE, crop_share=1, interpolation="bicubic", mean=(0, 0, 0), std=(1, 1, 1), framing="whole")
 
 
 def contact_sheet(results: LabelledImages, images: ImageIndex) -> str:
@@ -42,7 +41,7 @@ def contact_sheet(results: LabelledImages, images: ImageIndex) -> str:
 def thumbnails(images: ImageIndex, rows: Sequence[int]) -> dict[int, str]:
     """Data URLs by row, each in its picture's own proportions."""
     urls = {}
-    for batch in decode_batches(images.take(np.array(rows, int)), FRAME, 16, 4):
+    for batch in decode_batches(images.take(np.array(rows, int)), whole_frame(SIDE), 16, 4):
         for position, pixels, sides in zip(batch.rows, batch.pixels, batch.sides, strict=True):
             content, (width, height) = io.BytesIO(), np.ceil(sides * SIDE / sides.max()).astype(int).tolist()
             Image.fromarray(pixels).resize((width, height)).save(content, "JPEG")

@@ -16,7 +16,7 @@ from rayfsl.report.files import versions, write_files
 from rayfsl.report.labels import SHOWN_CLASSES, LabelledImages
 from rayfsl.report.page import render
 from rayfsl.report.results import Record
-from rayfsl.report.tables import Entry, Table
+from rayfsl.report.tables import Table, entries
 from rayfsl.store import Store
 
 SHOWN_MISTAKES = 10
@@ -60,11 +60,8 @@ class Evaluation(Record):
         def rest(count: int) -> str:
             return f"And {count:,} more, which --out writes to evaluation.json." if count > 0 else ""
 
-        def line(*texts: object) -> list[Entry]:
-            return [Entry(str(text)) for text in texts]
-
         recalls = [
-            line(
+            entries(
                 each.label,
                 f"{each.images:,}",
                 f"{each.recall:.1f}",
@@ -77,7 +74,7 @@ class Evaluation(Record):
         labels = sorted({name for each in self.classes for name in (each.label, *each.taken_for)})
         if len(labels) <= min(most_classes, 2 * SHOWN_CLASSES):
             counts = [
-                line(
+                entries(
                     f"{labels.index(each.label) + 1} {each.label}", *(each.taken_for.get(name, "·") for name in labels)
                 )
                 for each in self.classes
@@ -90,7 +87,7 @@ class Evaluation(Record):
             header = ["true class", *map(str, range(1, len(labels) + 1))]
             tables.append(Table("Confusion matrix: a column to a predicted class", header, counts, ", ".join(absent)))
         if mistakes := self.misclassified[:most_mistakes]:
-            lines = [line(each.path, each.true_label, each.label, f"{each.confidence:.2f}") for each in mistakes]
+            lines = [entries(each.path, each.true_label, each.label, f"{each.confidence:.2f}") for each in mistakes]
             header = ["file", "true class", "predicted", "confidence"]
             tables.append(
                 Table("Misclassified, the surest first", header, lines, rest(len(self.misclassified) - most_mistakes))

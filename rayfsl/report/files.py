@@ -23,6 +23,7 @@ WRITTEN_BY = {
     "training.json": ("pretrain", "metatrain"),
     "comparison.json": ("compare",),
     "tuning.json": ("tune",),
+    "check.json": ("check",),
     "model.json": ("fit",),
     "evaluation.json": ("evaluate",),
 }
@@ -75,6 +76,7 @@ def _episodes_parquet(cells: list[CellScores]) -> bytes:
             ("target", pa.string()),
             *((name, pa.int32()) for name in ("ways", "shots", "queries", "episode")),
             *((name, pa.list_(pa.string())) for name in ("classes", "support", "query")),
+            ("shots_by_class", pa.list_(pa.int32())),
             *((f"accuracy_{name}", pa.float64()) for name in strategies),
         ],
         metadata={"rayfsl_format": str(RESULTS_FORMAT)},
@@ -83,10 +85,8 @@ def _episodes_parquet(cells: list[CellScores]) -> bytes:
     with pq.ParquetWriter(content, schema, compression="zstd", dictionary_pagesize_limit=1 << 26) as writer:
         for cell in cells:
             files, classes = cell.images.names().cast(pa.string()), pa.array(cell.images.class_names)
-            group = max(1, ROW_GROUP_NAMES // (cell.cell.ways * (cell.cell.shots + cell.cell.queries)))
-            for first in range(0, len(cell.episodes), group):
-                part = cell.episodes[first : first + group]
-                absent = np.full(len(cell.episodes), np.nan)
+            absent = np.full(sum(map(len, cell.batches)), np.nan)
+            for part in (part for batch in cell.batches for part in batch.blocks(ROW_GROUP_NAMES)):
                 accuracies = (cell.accuracies.get(name, absent)[part.numbers] for name in strategies)
                 columns = [
                     *([value] * len(part) for value in (cell.target, *cell.cell)),
@@ -94,6 +94,7 @@ def _episodes_parquet(cells: list[CellScores]) -> bytes:
                     _lists(classes, part.classes),
                     _lists(files, part.support),
                     _lists(files, part.query),
+                    [np.bincount(part.support_labels)] * len(part),
                     *(pa.array(each, mask=np.isnan(each)) for each in accuracies),
                 ]
                 writer.write_table(pa.table(columns, schema=schema))

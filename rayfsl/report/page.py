@@ -7,6 +7,7 @@ import jinja2
 
 from rayfsl.errors import some_of
 from rayfsl.report import plots, tables
+from rayfsl.report.papers import paper_tables
 from rayfsl.report.results import ClassMap, Results, Row
 from rayfsl.report.text import settings_text
 
@@ -29,12 +30,12 @@ def render(template: str, **values: Any) -> str:
 def render_page(results: Results) -> str:
     targets = tables.target_table(results, with_reasons=True)
     curves = defaultdict(list)
-    for row in results.results if results.job == "manyway" else ():
+    for row in results.results if results.job == "manyway" and results.results[0].ways else ():
         curves[f"{row.target}, {row.shots}-shot"].append(row)
     sweeps: dict[str, list[Row]] = defaultdict(list)
     by_ways: dict[str, list[Row]] = defaultdict(list)
     for row in results.results:
-        (sweeps[f"{row.ways:,}-way {row.shots}-shot"] if row.swept else by_ways[f"{row.ways:,}-way"]).append(row)
+        (sweeps[tables.cell_title(row.ways, row.shots)] if row.swept else by_ways[f"{row.ways:,}-way"]).append(row)
     by_shots = {title: rows for title, rows in by_ways.items() if len({row.shots for row in rows}) >= PLOTTED_SHOTS}
     return render(
         "results",
@@ -46,6 +47,7 @@ def render_page(results: Results) -> str:
         targets=targets,
         accuracies=tables.accuracy_tables(results),
         differences=tables.accuracy_tables(results, paired=True),
+        published=paper_tables(results.config.get("paper"), results.results, results.config["backbone"]),
         budget=tables.budget_table(results),
         methods=tables.method_table(results),
         curves={title: plots.against_ways(rows) for title, rows in curves.items()},

@@ -20,6 +20,7 @@ class DatasetSummary(Record):
     images: int
     fingerprint: str  # of every image's path and stamp
     used_images: int
+    groups: int | None = None
     unreadable: dict[str, str]  # the reason, by path
     seen_classes: list[str]  # named like classes that a backbone was trained on
 
@@ -66,7 +67,7 @@ class Swept(Record):
 class Row(Record):
     target: str
     strategy: str
-    ways: int
+    ways: int  # these three are 0 where Meta-Dataset's sampler draws them for each episode
     shots: int
     queries: int
     episodes: int

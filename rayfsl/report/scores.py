@@ -19,9 +19,12 @@ class Scores:
     """One strategy's predictions on some of a cell's episodes."""
 
     strategy: str
-    numbers: np.ndarray  # [scored] episode numbers, ascending
-    predictions: np.ndarray  # [scored, query]
+    parts: list[tuple[Episodes, np.ndarray]]  # episodes in ascending order, with predictions [episodes, query]
     details: dict[str, Any]  # further fields of its row
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        return np.concatenate([episodes.numbers for episodes, _ in self.parts])
 
 
 @dataclass(frozen=True)
@@ -29,16 +32,17 @@ class CellScores:
     target: str
     cell: Cell
     images: ImageIndex
-    episodes: Episodes
+    batches: list[Episodes]
     classes_left_out: int
     scores: list[Scores] = field(default_factory=list)
 
     @cached_property
     def accuracies(self) -> dict[str, np.ndarray]:
         """By strategy: one for each episode of the cell, NaN where the strategy did not run."""
-        table = {each.strategy: np.full(len(self.episodes), np.nan) for each in self.scores}
+        table = {each.strategy: np.full(sum(map(len, self.batches)), np.nan) for each in self.scores}
         for each in self.scores:
-            table[each.strategy][each.numbers] = self.episodes.accuracies(each.predictions)
+            for episodes, predictions in each.parts:
+                table[each.strategy][episodes.numbers] = episodes.accuracies(predictions)
         return table
 
     def rows(self, reference: str) -> list[Row]:
@@ -72,9 +76,10 @@ class CellScores:
 
     def confusions(self, scores: Scores, count: int) -> list[Confusion]:
         """The pairs of classes that were most often taken for each other."""
-        classes, labels = self.episodes.classes[scores.numbers], self.episodes.query_labels
+        (batch,) = self.batches
+        classes, labels = batch.classes[scores.numbers], batch.query_labels
         errors: Counter[tuple[int, int]] = Counter()
-        for episode, predictions in zip(classes, scores.predictions, strict=True):
+        for episode, predictions in zip(classes, np.concatenate([part[1] for part in scores.parts]), strict=True):
             wrong = predictions != labels
             pairs = np.sort([episode[labels[wrong]], episode[predictions[wrong]]], axis=0)
             errors.update(zip(*pairs.tolist(), strict=True))

@@ -23,14 +23,22 @@ class Table:
     note: str = ""
 
 
+def cell_title(ways: int, shots: int) -> str:
+    return f"{ways:,}-way {shots}-shot" if ways else "Meta-Dataset episodes"
+
+
 def target_table(results: Results, with_reasons: bool) -> Table | None:
-    header = ["target", "classes", "images", "distance", "scale-free", "difficulty", "held-out", "region"]
+    header = ["target", "classes", "images", "unreadable", "distance", "scale-free", "difficulty", "held-out", "region"]
     rows = []
     for target in results.targets:
         if target.region:
             measures = target.domain_distance, target.scale_free_distance, target.difficulty, target.held_out_difficulty
-            texts = [target.name, f"{target.classes:,}", f"{target.images:,}", *(f"{each:.3f}" for each in measures)]
-            rows.append(_entries(*texts, target.region, *[target.reason] * with_reasons))
+            texts = [
+                target.name,
+                *(f"{count:,}" for count in (target.classes, target.images, len(target.unreadable))),
+                *(f"{each:.3f}" for each in measures),
+            ]
+            rows.append(entries(*texts, target.region, *[target.reason] * with_reasons))
     if not rows or not results.thresholds:
         return None
     note = (
@@ -47,10 +55,11 @@ def accuracy_tables(results: Results, paired: bool = False) -> list[Table]:
 def accuracy_grids(rows: list[Row], skipped: list[Skipped], against_ways: bool, paired: bool) -> list[Table]:
     """A table to a cell with a line to a target; or `against_ways`, a table to a target with a line to the ways."""
     grids: dict[str, dict[str, dict[str, Row]]] = defaultdict(dict)
+    against_ways = against_ways and all(row.ways for row in rows)
 
     def line_of(target: str, ways: int, shots: int) -> dict[str, Row]:
         if not against_ways:
-            return grids[f"{ways}-way {shots}-shot"].setdefault(target, {})
+            return grids[cell_title(ways, shots)].setdefault(target, {})
         return grids[f"{target}, {shots}-shot"].setdefault(f"{ways:,}", {})
 
     for row in rows:
@@ -68,8 +77,8 @@ def _accuracy_table(title: str, lines: dict[str, dict[str, Row]], against_ways: 
     body = []
     for name, line in lines.items():
         most = max((row.episodes for row in line.values()), default=0)
-        entries = [_entry(line[each], paired, most) if each in line else Entry("-") for each in strategies]
-        body.append([Entry(name), *(entries if line else [Entry("skipped")] * len(strategies))])
+        cells = [_entry(line[each], paired, most) if each in line else Entry("-") for each in strategies]
+        body.append([Entry(name), *(cells if line else [Entry("skipped")] * len(strategies))])
     complete = [
         line
         for line in lines.values()
@@ -77,7 +86,7 @@ def _accuracy_table(title: str, lines: dict[str, dict[str, Row]], against_ways: 
     ]
     if not against_ways and len(complete) > 1:
         means = (_mean(complete, each, paired) for each in strategies)
-        body.append(_entries(f"mean of {len(complete)}", *means))
+        body.append(entries(f"mean of {len(complete)}", *means))
     references = {row.versus for row in rows}
     versus = rows[0].versus if len(references) == 1 else "the first run's like-named strategy, or else its first"
     starred = any(entry.text.endswith("*") for line in body for entry in line[1:])
@@ -118,9 +127,9 @@ def budget_table(results: Results) -> Table | None:
     tuned = [(row, row.finetuning) for row in results.results if row.finetuning and results.job == "run"]
     others = list(dict.fromkeys(name for _, tuning in tuned for name in tuning.others_on_same_episodes))
     rows = [
-        _entries(
+        entries(
             row.target,
-            f"{row.ways}-way {row.shots}-shot",
+            cell_title(row.ways, row.shots),
             row.episodes,
             tuning.steps,
             f"{row.accuracy:.1f}",
@@ -140,16 +149,17 @@ def method_table(results: Results) -> Table:
             part = f"last {tuning.last_blocks} blocks" if tuning.last_blocks else "whole backbone"
             how = f"{tuning.steps} steps of {tuning.optimiser} at {tuning.learning_rate:g}, {part}"
             how += ", Z-score" * tuning.zscore
-        rows[row.strategy, how] = _entries(row.strategy, row.backbone, row.saw, how)
+        rows[row.strategy, how] = entries(row.strategy, row.backbone, row.saw, how)
     return Table("Methods", ["method", "backbone", "target data seen", "training"], list(rows.values()))
 
 
 def notes(results: Results) -> list[str]:
     """What was skipped or left out, and why."""
-    lines = [f"Skipped {each.target} at {each.ways:,}-way {each.shots}-shot: {each.reason}" for each in results.skipped]
-    left_out = {(row.target, row.shots, row.shots + row.queries): row.classes_left_out for row in results.results}
+    lines = [f"Skipped {each.target} at {cell_title(each.ways, each.shots)}: {each.reason}" for each in results.skipped]
+    left_out = {(row.target, row.shots, row.shots + row.queries or 2): row.classes_left_out for row in results.results}
     lines += [
-        f"{target} at {shots}-shot: left out {count:,} class(es) with fewer than {needed} images."
+        f"{target}{f' at {shots}-shot' if shots else ''}: left out {count:,} class(es) with fewer than {needed} images"
+        f"{', or with too few groups' if any(each.groups for each in results.targets if each.name == target) else ''}."
         for (target, shots, needed), count in left_out.items()
         if count
     ]
@@ -164,5 +174,5 @@ def _interval(value: float | None, half_width: float | None, sign: str = "") -> 
     return f"{value:{sign}.1f}" + ("" if half_width is None else f" ±{half_width:.1f}")
 
 
-def _entries(*texts: object) -> list[Entry]:
+def entries(*texts: object) -> list[Entry]:
     return [Entry(str(text)) for text in texts]

@@ -7,7 +7,9 @@ from rayfsl.errors import StoreError
 from rayfsl.store.base import Entry, Store
 from rayfsl.store.folder import FolderStore
 
-__all__ = ["Entry", "Store", "locate", "open_store", "split_location", "writable_store"]
+__all__ = ["REQUEST_THREADS", "Entry", "Store", "locate", "open_store", "split_location", "writable_store"]
+
+REQUEST_THREADS = 16  # requests wait on the network, so more of them than cores pay off
 
 
 def open_store(location: str) -> Store:

@@ -19,8 +19,8 @@ class Store(ABC):
         return f"{self.location}/{path}".rstrip("/")
 
     @abstractmethod
-    def read(self, path: str) -> bytes:
-        """The file's content. Raises `MissingFileError` when there is none."""
+    def read(self, path: str, limit: int | None = None) -> bytes:
+        """The file's content, or its first `limit` bytes. Raises `MissingFileError` when there is none."""
 
     @abstractmethod
     def write(self, path: str, content: bytes) -> None:

@@ -3,6 +3,7 @@
 import os
 import secrets
 import stat
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,11 +11,13 @@ from pathlib import Path
 from rayfsl.errors import MissingFileError, StoreError
 from rayfsl.store.base import Entry, Store, is_clutter
 
+MAX_DEPTH, MAX_VISITS = 64, 100
+
 
 class FolderStore(Store):
-    def read(self, path: str) -> bytes:
-        with self._explained("read", path):
-            return Path(self.location, path).read_bytes()
+    def read(self, path: str, limit: int | None = None) -> bytes:
+        with self._explained("read", path), Path(self.location, path).open("rb") as file:
+            return file.read(limit)
 
     def write(self, path: str, content: bytes) -> None:
         file = Path(self.location, path)
@@ -39,15 +42,19 @@ class FolderStore(Store):
     def walk(self, folder: str = "") -> Iterator[Entry]:
         with self._explained("list", folder):
             is_folder = Path(self.location, folder).is_dir()
-        return self._walk(folder, ()) if is_folder else iter(())
+        return self._walk(folder, (), Counter()) if is_folder else iter(())
 
-    def _walk(self, folder: str, ancestors: tuple[str, ...]) -> Iterator[Entry]:
-        with self._explained("list", folder):
-            real_path = os.path.realpath(self.locate(folder))
-            with os.scandir(real_path) as listing:
-                children = [child for child in listing if not is_clutter(child.name)]
-        if real_path in ancestors:
+    def _walk(self, folder: str, ancestors: tuple[Path, ...], visits: Counter[Path]) -> Iterator[Entry]:
+        real_path = Path(os.path.realpath(self.locate(folder)))
+        visits[real_path] += 1
+        if any(each.is_relative_to(real_path) for each in ancestors):
             raise StoreError(f"{self.locate(folder)} links back to a folder that contains it. Remove the link.")
+        if len(ancestors) > MAX_DEPTH:
+            raise StoreError(f"{self.locate(folder)} lies deeper than the limit of {MAX_DEPTH} folders.")
+        if visits[real_path] > MAX_VISITS:
+            raise StoreError(f"Links in {self.location} lead to {real_path} more than {MAX_VISITS} times. Remove some.")
+        with self._explained("list", folder), os.scandir(real_path) as listing:
+            children = [child for child in listing if not is_clutter(child.name)]
         for child in children:
             path = f"{folder}/{child.name}" if folder else child.name
             status = None
@@ -56,7 +63,7 @@ class FolderStore(Store):
             if status is None:  # a dangling link: listed, so that whoever needs it hears that it is missing
                 yield Entry(path, "")
             elif stat.S_ISDIR(status.st_mode):
-                yield from self._walk(path, (*ancestors, real_path))
+                yield from self._walk(path, (*ancestors, real_path), visits)
             elif stat.S_ISREG(status.st_mode):
                 yield Entry(path, _stamp(status))
 

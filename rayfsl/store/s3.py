@@ -23,9 +23,10 @@ REMEDIES = {
 
 
 class S3Store(Store):
-    def read(self, path: str) -> bytes:
+    def read(self, path: str, limit: int | None = None) -> bytes:
         with self._client("read", path) as client:
-            return client.get_object(**self._address(path))["Body"].read()
+            part = {"Range": f"bytes=0-{limit - 1}"} if limit else {}
+            return client.get_object(**self._address(path), **part)["Body"].read()
 
     def write(self, path: str, content: bytes) -> None:
         with self._client("write", path) as client:

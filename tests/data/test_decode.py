@@ -2,13 +2,15 @@ import io
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 from sklearn.datasets import load_sample_image
 from support import preprocessing
 from torchvision.transforms.v2 import functional
 
+from rayfsl import FewShotClassifier
 from rayfsl.data.decode import UnreadableImageError, decode_all, decode_image
 from rayfsl.data.folders import read_class_folders
+from rayfsl.data.formats import open_picture
 
 PHOTO = Image.fromarray(load_sample_image("china.jpg")).resize((96, 64))
 GREY = PHOTO.convert("L")
@@ -46,6 +48,11 @@ SAME_PICTURES = {
         saved(Image.fromarray(np.float32(np.where(LIT == 255, 1.02, LIT / 255))), "TIFF"),
         Image.fromarray(LIT),
     ),
+    "dark 16-bit": (
+        saved(Image.fromarray(np.asarray(GREY).astype(np.uint16) // 8 * 257)),
+        GREY.point(lambda level: level // 8),
+    ),
+    "LA": (saved(GREY.convert("LA")), GREY),
     "WebP": (saved(PHOTO, "WEBP", lossless=True), PHOTO),
     "RGBA": (saved(PHOTO.convert("RGBA")), PHOTO),
     "CMYK": (saved(PHOTO.convert("CMYK"), "TIFF"), PHOTO),
@@ -90,6 +97,47 @@ def test_tiny_and_oblong_images_decode(size):
 def test_damaged_files_are_unreadable(content):
     with pytest.raises(UnreadableImageError):
         pixels(content)
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [16_000, 60_000])
+def test_a_picture_past_the_limit_is_refused_by_its_header(side):
+    with pytest.raises(UnreadableImageError, match="limit of 250,000,000 pixels"):
+        pixels(b"P5 %d %d 255 " % (side, side))
+
+
+def test_a_phones_200_megapixels_are_within_the_limit():
+    assert open_picture(b"P5 16320 12240 255 ").size == (16320, 12240)
+
+
+def test_heic_is_named_without_its_plug_in(monkeypatch):
+    monkeypatch.setattr("rayfsl.data.formats.DECODERS", ("PNG",))
+    with pytest.raises(UnreadableImageError, match="pip install pillow-heif"):
+        pixels(b"\0\0\0\x18ftypheic" + bytes(40))
+
+
+def test_heic_is_read_with_it():
+    assert np.abs(pixels(saved(PHOTO, "HEIF", quality=100)) - pixels(saved(PHOTO))).mean() < 2
+
+
+def test_every_way_of_saving_gives_the_clean_pictures_prediction(checkpoints, drawn_data, tmp_path):
+    lossy = {name: saved(PHOTO.convert(mode), name) for name, mode in {"JPEG": "CMYK", "WEBP": "RGB"}.items()}
+    lossy["turned JPEG"] = turned_with_exif("JPEG")
+    pairs = SAME_PICTURES | {
+        name: (content, ImageOps.exif_transpose(Image.open(io.BytesIO(content))).convert("RGB"))
+        for name, content in lossy.items()
+    }
+    pairs |= {str(size): (saved(PHOTO.resize(size), "BMP"), PHOTO.resize(size)) for size in [(1, 1), (900, 3)]}
+    for folder in ("messy", "clean"):
+        (tmp_path / folder).mkdir()
+    for number, (content, clean) in enumerate(pairs.values()):
+        (tmp_path / f"{number}").write_bytes(content)
+        (tmp_path / f"messy/{number:02d} é.{['JPG', 'png', 'Tif'][number % 3]}").symlink_to(tmp_path / f"{number}")
+        clean.save(tmp_path / f"clean/{number:02d}.png")
+    classifier = FewShotClassifier(checkpoints["test_resnet"]).fit(drawn_data / "flowers")
+    expected = classifier.predict_proba(tmp_path / "clean")
+    assert len(expected) == len(pairs) and len(np.unique(expected.round(3), axis=0)) > 5
+    assert np.array_equal(classifier.predict_proba(tmp_path / "messy"), expected)
 
 
 def test_rotations_are_new_classes_with_turned_pixels(drawn_data):

@@ -12,7 +12,10 @@ from support import accuracies
 import rayfsl
 from rayfsl.config.chain import JOBS, ChainConfig
 from rayfsl.config.loading import load_config, read_yaml
+from rayfsl.data.manifests import Columns
+from rayfsl.data.reading import read_dataset
 from rayfsl.pipelines.chain import chain_job
+from rayfsl.report.papers import paper_tables
 from rayfsl.report.terminal import Reporter
 
 FOLDER = Path(__file__).parents[2] / "jobs"
@@ -39,23 +42,34 @@ def toy(config, data, checkpoints):
         values |= {"source": config.source and data / "photos", "ways": 3, "episodes": 2}
         values["finetune"] |= {"steps": 1}
     elif config.job in ("run", "manyway"):
-        values |= {"targets": [data / name for name in ("digits", "flowers", "photos")[: len(config.targets)]]}
-        values |= {"source": config.source and data / "photos", "ways": 3, "episodes": 2}
+        if not config.targets[0].layout:
+            values |= {"targets": [data / name for name in ("digits", "flowers", "photos")[: len(config.targets)]]}
+            values |= {"source": config.source and data / "photos"}
+        elif config.job == "run" and config.backbone.startswith("/"):  # dcs_paper_targets.yaml itself has all 15
+            values |= {"targets": config.targets[-6::2]}
+        values |= {"ways": 5, "episodes": 1, "sample": {"images_per_class": 3, "classes": 12}}
         values["finetune"] |= {"steps": 1}
         for method in values.get("methods", ()):
             method["backbone"] = local(method.get("backbone"))
     else:
-        values |= {"data": data / "flowers", "validation": config.validation and data / "digits", "epochs": 1}
+        values |= {"epochs": 1}
+        for key, stand_in in (("data", "flowers"), ("validation", "digits")):
+            if dataset := getattr(config, key):
+                listed = read_dataset(dataset, None, Columns()).images.class_names if dataset.layout else None
+                values[key] = dataset.model_copy(update={"classes": listed[:8]}) if listed else data / stand_in
         if config.job == "pretrain":
-            values |= {"bdc_width": 8, "distillation_rounds": min(1, config.distillation_rounds), "batch_size": 40}
+            values |= {"bdc_width": 8, "distillation_rounds": min(1, config.distillation_rounds), "batch_size": 20}
         else:
             values |= {"episodes": 2, "validation_episodes": 2, "ways": min(config.ways or 5, 6)}
     return type(config).model_validate(values)
 
 
 @pytest.mark.parametrize("recipe", [pytest.param(name, marks=[pytest.mark.ray] * ("tune" in name)) for name in RECIPES])
-def test_a_recipe_runs_at_toy_size(recipe, drawn_data, checkpoints, tmp_path):
-    file, places = FOLDER / recipe, {"out": tmp_path / "out", "workers": int("tune" in recipe), "device": "cpu"}
+def test_a_recipe_runs_at_toy_size(recipe, drawn_data, downloads, checkpoints, tmp_path):
+    file, places = (
+        FOLDER / recipe,
+        {"out": tmp_path / "out", "workers": int("tune" in recipe), "device": "cpu", "data_root": downloads},
+    )
     if (job := read_yaml(file)["job"]) == "chain":
         stages = load_config(ChainConfig, file, places).stage_configs(FOLDER)
     else:
@@ -63,6 +77,17 @@ def test_a_recipe_runs_at_toy_size(recipe, drawn_data, checkpoints, tmp_path):
         stages = {"only": load_config(JOBS[job], file, places | start)}
     outcomes = chain_job({name: toy(each, drawn_data, checkpoints) for name, each in stages.items()}, Reporter(True))
     assert all(Path(each.out, "report.html").exists() for each in stages.values()) and len(outcomes) == len(stages)
+    for name, stage in stages.items():
+        if (
+            getattr(stage, "paper", None)
+            and "figures" not in recipe
+            and (stage.job == "compare" or "tables" not in recipe)
+        ):
+            tables = paper_tables(stage.paper, outcomes[name].results, getattr(stage, "backbone", ""))
+            assert len(tables) == len({row.target for row in outcomes[name].results}) and all(
+                table.rows for table in tables
+            )
+            assert "eside the paper" in Path(stage.out, "report.html").read_text()
     if recipe == "dcs_tables_2_to_5.yaml":
         assert {row.strategy for row in outcomes["tables"].results} >= {
             *("protonet/protonet", "baseline/baseline", "rfs/cim", "rfs/lr", "deepbdc/deepbdc", "frn/frn"),

@@ -92,7 +92,7 @@ class EpisodeLearner(Learner):
         self.width = frn.channels * backbone.map_shape()[1] if frn else backbone.widths()[0]
 
     def steps(self, seed: int) -> np.ndarray:
-        episodes = sample_episodes(self.images.class_sizes, self.cell, self.episodes, seed)
+        episodes = sample_episodes(self.images.class_sizes, self.cell, self.episodes, seed, self.images.groups)
         return np.concatenate([episodes.support, episodes.query], axis=1)
 
     def backward(self, inputs: Inputs, rows: np.ndarray) -> Tensor:

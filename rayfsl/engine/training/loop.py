@@ -78,7 +78,7 @@ class Trainer:
             model.features = torch.compile(model.features)  # type: ignore[method-assign]
         if isinstance(config, MetatrainConfig):
             assert config.ways
-            require_classes("Training", images.class_sizes, Cell(config.ways, config.shots, config.queries))
+            require_classes("Training", images, Cell(config.ways, config.shots, config.queries))
             return EpisodeLearner(model, images, self.team, config)
         teacher = self._model(0, "teacher").eval() if round_number else None
         if teacher:

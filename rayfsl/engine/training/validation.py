@@ -7,7 +7,7 @@ import torch
 
 from rayfsl.config.training import MetatrainConfig, PretrainConfig
 from rayfsl.data.decode import decode_all
-from rayfsl.data.episodes import Cell, eligible_classes, require_classes, sample_episodes
+from rayfsl.data.episodes import Cell, compacted, eligible_classes, require_classes, sample_episodes
 from rayfsl.data.index import ImageIndex
 from rayfsl.engine.embedding import batch_size
 from rayfsl.engine.scoring import predict
@@ -22,13 +22,12 @@ class Validation:
 
     def __init__(self, images: ImageIndex, config: PretrainConfig | MetatrainConfig, worker: Worker) -> None:
         assert config.ways
-        require_classes("Validation", images.class_sizes, Cell(2, config.shots, config.queries))
-        ways = min(config.ways, len(eligible_classes(images.class_sizes, config.shots, config.queries)))
+        require_classes("Validation", images, Cell(2, config.shots, config.queries))
+        ways = min(config.ways, len(eligible_classes(images.class_sizes, config.shots, config.queries, images.groups)))
         cell = Cell(ways, config.shots, config.queries)
-        episodes = sample_episodes(images.class_sizes, cell, config.validation_episodes, config.seed)
-        is_used = np.zeros(len(images), bool)
-        is_used[episodes.support] = is_used[episodes.query] = True
-        self.episodes, self.images = episodes.renumbered(np.cumsum(is_used) - 1), images.take(np.flatnonzero(is_used))
+        episodes = sample_episodes(images.class_sizes, cell, config.validation_episodes, config.seed, images.groups)
+        used, new_rows = compacted([episodes], len(images))
+        self.episodes, self.images = episodes.renumbered(new_rows), images.take(used)
         self.worker = worker
 
     @torch.no_grad()

@@ -1,0 +1,45 @@
+"""`rayfsl download`: fetch the benchmarks that torchvision can, and say where the others are."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rayfsl.config.data_jobs import DownloadConfig
+from rayfsl.data.layouts.origins import ORIGINS
+from rayfsl.errors import IncompleteJobError, describe
+from rayfsl.report.tables import Table
+from rayfsl.report.terminal import Reporter
+
+
+@dataclass(frozen=True)
+class Downloads:
+    fetched: dict[str, str]  # the folder, by name
+    config: dict[str, Any]
+
+    def tables(self) -> list[Table]:
+        return []
+
+    def summary(self) -> list[str]:
+        return [f"{name} is ready. Use it as {name}:{folder}" for name, folder in self.fetched.items()]
+
+
+def download_job(config: DownloadConfig, reporter: Reporter) -> Downloads:
+    downloads, problems = Downloads({}, config.model_dump(mode="json")), []
+    for name in config.names:
+        origin = ORIGINS[benchmark := name.removeprefix("md-")]
+        folder = f"{config.out}/{benchmark}"
+        by_hand = f"Get it from {origin.where}. Unpack it into {folder}, which should then hold {origin.layout}."
+        if not origin.torchvision:
+            problems.append(f"{name} cannot be fetched by rayfsl. {by_hand}")
+            continue
+        from torchvision import datasets
+
+        reporter.say(f"Fetching {name} ({origin.where}). Its makers' terms apply.")
+        try:
+            for reader, arguments in origin.torchvision:
+                getattr(datasets, reader)(folder, download=True, **arguments)
+            downloads.fetched[name] = folder
+        except Exception as error:  # the network, the checksum and the archive each raise their own
+            problems.append(f"Fetching {name} failed ({describe(error)}). {by_hand}")
+    if problems:
+        raise IncompleteJobError("\n".join(problems), downloads if downloads.fetched else None)
+    return downloads
