@@ -20,7 +20,7 @@ from rayfsl.data.folders import read_class_folders
 from rayfsl.engine.feature_cache import FeatureCache
 from rayfsl.engine.measuring import ProfileTask
 from rayfsl.engine.worker import Worker
-from rayfsl.methods.strangeness import AutoConstants, Dial, Evidence
+from rayfsl.methods.strangeness import AutoConstants, Dial
 from rayfsl.methods.strategies import build_strategy
 from rayfsl.models.shipped import ShippedProfile
 from rayfsl.models.staging import stage_backbone
@@ -84,8 +84,8 @@ def domain_of(target):
 
 
 def constants_from(values):
-    dials = [Dial(*values[first : first + 2]) for first in (4, 6, 8, 10, 13, 15, 17)]
-    return AutoConstants(Evidence(*values[:4]), *dials[:4], values[12], *dials[4:])
+    """The separation power, then each dial's weights."""
+    return AutoConstants(values[0], *(Dial(*dial) for dial in values[1:]))
 
 
 def held_out_strategy(name, source, widths, target):

@@ -49,6 +49,7 @@ def predict(
     out: Annotated[str | None, typer.Option(help="The file for the labels.", metavar="FILE.csv")] = None,
     top_k: Annotated[int | None, typer.Option(help="Labels to give for each image.", show_default="1")] = None,
     sheet: Annotated[str | None, typer.Option(help="Also write a contact sheet.", metavar="FILE.html")] = None,
+    path_column: options.PathColumn = None,
     config: options.Config = None,
     quiet: options.Quiet = False,
     workers: Workers = None,

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from rayfsl.config.job import BackboneName, BackboneSettings, DataConfig, Device, Framing, WorkerConfig
-from rayfsl.config.locations import Dataset, Location, resolve_location
+from rayfsl.config.locations import Dataset, Location
 from rayfsl.config.methods import FrozenStrategy, SampleSettings, StrategySettings
 
 DEFAULT_BACKBONE, DEFAULT_IMAGE_SIZE = "vit_small_patch14_dinov2.lvd142m", 224
@@ -59,6 +59,7 @@ class PredictConfig(WorkerConfig):
     model: Location
     images: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_as_paths), Field(min_length=1)]
     out: Location
+    path_column: str | None = None  # of a manifest among them
     top_k: PositiveInt = 1
     sheet: Location | None = None
 
@@ -68,8 +69,6 @@ class PredictConfig(WorkerConfig):
         for flag, location, suffix in (("--out", self.out, ".csv"), ("--sheet", self.sheet, ".html")):
             if location and not location.lower().endswith(suffix):
                 raise ValueError(f"{flag} must name a {suffix} file, not {location}")
-        if Path(self.out).resolve() in {Path(resolve_location(each)).resolve() for each in self.images}:
-            raise ValueError(f"--out would write over the manifest {self.out}")
         return self
 
 

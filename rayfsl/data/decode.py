@@ -4,20 +4,26 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from PIL import Image, ImageOps
+import pyarrow.compute as pc
+from PIL import ExifTags, Image
 
 from rayfsl.config.base import Settings
 from rayfsl.config.job import Framing
 from rayfsl.data.formats import decoding, open_picture
 from rayfsl.data.index import ImageIndex
+from rayfsl.data.tones import opaque_eight_bit, shared_white
 from rayfsl.errors import MissingFileError, RayfslError, UnreadableImageError
 from rayfsl.store import REQUEST_THREADS
 
-OVERSHOOT = 1.25  # by which a processed float image may pass its white
+SAMPLED_FOR_WHITE = 32
+TURN = Image.Transpose
+UPRIGHT = {2: TURN.FLIP_LEFT_RIGHT, 3: TURN.ROTATE_180, 4: TURN.FLIP_TOP_BOTTOM, 5: TURN.TRANSPOSE}
+UPRIGHT |= {6: TURN.ROTATE_270, 7: TURN.TRANSVERSE, 8: TURN.ROTATE_90}  # by EXIF's orientation
 
 
 class Preprocessing(Settings):
@@ -44,19 +50,21 @@ class PixelBatch:
     unreadable: dict[int, str]  # the reason, by row
 
 
-def decode_image(picture: bytes | Image.Image, preprocessing: Preprocessing) -> tuple[np.ndarray, tuple[int, int]]:
+def decode_image(
+    picture: bytes | Image.Image, preprocessing: Preprocessing, white: int | None = None, exact: bool = False
+) -> tuple[np.ndarray, tuple[int, int]]:
     """Upright RGB pixels, [size, size, 3] uint8, and the width and height that they were framed from."""
     size, whole = preprocessing.size, preprocessing.framing == "whole"
     crop_share = 1 if whole else min(preprocessing.crop_share, 1)
     with decoding():
-        if isinstance(picture, bytes):
-            image = open_picture(picture)
+        image = open_picture(picture) if isinstance(picture, bytes) else picture
+        if isinstance(picture, bytes) and not exact:
             # A JPEG decodes at 1/2, 1/4 or 1/8 of its size. Twice the pixels needed keeps the result close to exact.
             image.draft(None, (math.ceil(2 * size / crop_share),) * 2)
-            ImageOps.exif_transpose(image, in_place=True)
-        else:
-            image = ImageOps.exif_transpose(picture)  # a copy: the caller's picture stays as it is
-        image = _to_eight_bit_opaque(image)
+        image.load()
+        turn = _turn_upright(image)
+        image = opaque_eight_bit(image, white)
+    image = image if turn is None else image.transpose(turn)
     width, height = image.size if whole else (min(image.size) * crop_share,) * 2
     left, top = (image.width - width) / 2, (image.height - height) / 2
     resampling = Image.Resampling[preprocessing.interpolation.upper()]
@@ -64,34 +72,27 @@ def decode_image(picture: bytes | Image.Image, preprocessing: Preprocessing) -> 
     return np.asarray(framed.convert("RGB")), image.size
 
 
-def _to_eight_bit_opaque(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I") or image.mode == "F":
-        values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
-        return Image.fromarray(
-            (values * (255 / _white_level(values, image.mode))).clip(0, 255).round().astype(np.uint8)
-        )
-    if image.has_transparency_data:
-        image = image.convert("RGBA")
-        ink = np.asarray(image.convert("L"))[np.asarray(image.getchannel("A")) > 0]
-        ground = "black" if ink.size and ink.min() > 223 else "white"  # white strokes would vanish on white
-        return Image.alpha_composite(Image.new("RGBA", image.size, ground), image).convert("RGB")
-    return image.convert("L" if image.mode in {"1", "L"} else "RGB")
+def _turn_upright(image: Image.Image) -> Image.Transpose | None:
+    with suppress(UnreadableImageError), decoding():  # damaged EXIF does not spoil the pixels
+        return UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return None
 
 
-def _white_level(values: np.ndarray, mode: str) -> float:
-    """Cameras and scanners put 10 to 14 bits into 16 without saying so: take the first usual depth that holds them."""
-    brightest = float(values.max())
-    if mode == "F" and brightest <= OVERSHOOT:
-        return 1
-    if mode != "F" and not (values % 257).any():  # eight bits that were spread over sixteen, however dark
-        return 2**16 - 1
-    levels = (2**bits - 1 for bits in (8, 10, 12, 14, 16))
-    white = next((level for level in levels if brightest <= level * (OVERSHOOT if mode == "F" else 1)), brightest)
-    return brightest if mode == "F" and brightest < white / 4 else white  # measurements in no usual range
+def with_white_level(images: ImageIndex) -> ImageIndex:
+    """With one white for all its 16-bit images, from an even sample of the files that could be such."""
+    rows = np.flatnonzero(~np.asarray(pc.match_substring_regex(images.paths, r"(?i)\.(jpe?g|webp|heic)$|#[^./]*$")))
+    sample = images.paths.take(rows[:: max(1, len(rows) // SAMPLED_FOR_WHITE)]).to_pylist()
+
+    def pictures() -> Iterator[bytes | Image.Image]:
+        for path in sample:
+            with suppress(RayfslError):
+                yield images.loader.load(images.location, path)
+
+    return replace(images, white=shared_white(pictures()))
 
 
 def decode_batches(
-    images: ImageIndex, preprocessing: Preprocessing, batch_size: int, threads: int
+    images: ImageIndex, preprocessing: Preprocessing, batch_size: int, threads: int, exact: bool = False
 ) -> Iterator[PixelBatch]:
     """Batches in index order. Threads read and decode ahead while the caller computes."""
     threads = max(threads, REQUEST_THREADS) if images.is_remote else threads
@@ -100,7 +101,8 @@ def decode_batches(
         rows, pixels, sides, unreadable = [], [], [], {}
         for row, path in enumerate(images.paths[start : start + batch_size].to_pylist(), start):
             try:
-                square, original = decode_image(images.loader.load(images.location, path), preprocessing)
+                picture = images.loader.load(images.location, path)
+                square, original = decode_image(picture, preprocessing, images.white, exact)
                 pixels.append(np.rot90(square, int(images.turns[row])))
                 sides.append(original)
                 rows.append(row)

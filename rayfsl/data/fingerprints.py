@@ -21,7 +21,7 @@ def fingerprints(
 ) -> tuple[np.ndarray, dict[int, str]]:
     """A digest of each image's size and small copy, 0 where it is unreadable, and the reasons for that by row."""
     digests, unreadable = np.zeros(len(images), np.uint64), {}
-    for batch in decode_batches(images, whole_frame(SIDE), 64, threads):
+    for batch in decode_batches(images, whole_frame(SIDE), 8, threads, exact=True):
         if len(batch.rows):
             digests[batch.rows] = pixel_digests(batch.pixels) ^ pixel_digests(batch.sides)
         unreadable.update(batch.unreadable)

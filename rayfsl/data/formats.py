@@ -21,7 +21,8 @@ SIGNATURE_BYTES = 16
 
 READABLE_SUFFIXES = "jpg jpeg jpe jfif png webp tif tiff bmp gif avif jp2 ppm pgm pbm pnm heic heif"
 # Indexed too, so that they are named as unreadable and not passed over.
-UNREADABLE_SUFFIXES = "jxl dng cr2 cr3 nef arw orf raf rw2 dcm psd svg tga exr czi nd2"
+RAW_SUFFIXES = "dng cr2 cr3 nef arw orf raf rw2"  # some are TIFF files, of which Pillow would read the thumbnail
+UNREADABLE_SUFFIXES = f"{RAW_SUFFIXES} jxl dcm psd svg tga exr ico czi nd2 lif"
 PICTURE_SUFFIXES = frozenset(f"{READABLE_SUFFIXES} {UNREADABLE_SUFFIXES}".split())
 
 MAX_PIXELS = 250_000_000  # phones reach 200 million, which is past Pillow's own limit

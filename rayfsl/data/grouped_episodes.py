@@ -13,7 +13,8 @@ FREE, SUPPORT, QUERY = 0, 1, 2
 class GroupedClasses:
     def __init__(self, class_sizes: np.ndarray, groups: np.ndarray, shots: int, queries: int) -> None:
         self.starts, self.shots, self.queries = np.cumsum(class_sizes) - class_sizes, shots, queries
-        self.group_count = int(groups.max()) + 1
+        distinct, groups = np.unique(groups, return_inverse=True)
+        self.group_count = len(distinct)
         # Of each class: its groups, each image's position among them, and their sizes.
         self.classes = [
             np.unique(each, return_inverse=True, return_counts=True) for each in np.split(groups, self.starts[1:])

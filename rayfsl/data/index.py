@@ -40,8 +40,9 @@ class ImageIndex:
     ids: np.ndarray  # uint64; changes whenever the pixels may have
     turns: np.ndarray  # uint8 quarter turns, anticlockwise
     loader: Loader = FILES  # what a path stands for
-    groups: np.ndarray | None = None  # int32; a group's images stay on one side of an episode
+    groups: np.ndarray | None = None  # int64 digests of their names; a group's images stay on one side of an episode
     hierarchy: Hierarchy | None = None
+    white: int | None = None  # of its 16-bit images
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -49,6 +50,11 @@ class ImageIndex:
     @property
     def class_sizes(self) -> np.ndarray:
         return np.bincount(self.labels, minlength=len(self.class_names))
+
+    @property
+    def origin(self) -> str:
+        """What, beside an image's identity, decides its pixels."""
+        return f"{self.location} at {self.white}" if self.white else self.location
 
     @property
     def is_remote(self) -> bool:

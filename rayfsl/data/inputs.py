@@ -1,7 +1,8 @@
 """The pictures that a user hands to the classifier: files, folders, manifests, PIL images and arrays."""
 
+import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,11 +15,13 @@ from rayfsl.data.folders import escaped
 from rayfsl.data.index import ImageIndex, build_index
 from rayfsl.data.loaders import FILES, FilesAndPictures
 from rayfsl.data.manifests import is_manifest, manifest_files
+from rayfsl.data.tones import OVERSHOOT, eight_bit
 from rayfsl.data.tree import Tree
 from rayfsl.errors import RayfslError
 from rayfsl.store import Entry, split_location
 
 CHANNELS = (1, 2, 3, 4)
+MAX_BARE_ASPECT = 20  # of a grey image that comes in no list
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Inputs:
     other_files: list[str]  # in the folders, and not pictures by their names
 
 
-def gather_inputs(given: Any) -> Inputs:
+def gather_inputs(given: Any, path_column: str | None = None) -> Inputs:
     """One picture or folder, or any number of them."""
     entries: list[Entry] = []
     names: list[str] = []
@@ -40,7 +43,7 @@ def gather_inputs(given: Any) -> Inputs:
             names.append(f"image {position}")
             pictures.append(item if isinstance(item, Image.Image) else _from_array(item, names[-1]))
             continue
-        for name, entry, is_wanted in _listed(os.fspath(item)):
+        for name, entry, is_wanted in _listed(os.fspath(item), path_column):
             if is_wanted:
                 entries.append(entry)
             (names if is_wanted else other_files).append(escaped(name))
@@ -49,14 +52,24 @@ def gather_inputs(given: Any) -> Inputs:
 
 
 def _items(given: Any) -> Iterable[Any]:
-    if isinstance(given, torch.Tensor):
-        return [given] if given.ndim < 4 else given
-    if isinstance(given, np.ndarray) and given.dtype.kind in "buif":
-        return [given] if given.ndim < 3 or (given.ndim == 3 and given.shape[2] in CHANNELS) else given
-    return given if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+    if isinstance(given, set | frozenset | Mapping):
+        raise RayfslError(f"Images must come in an order, as in a list, and not in a {type(given).__name__}.")
+    if isinstance(given, torch.Tensor) or (isinstance(given, np.ndarray) and given.dtype.kind in "buif"):
+        shape = tuple(given.shape)
+        if len(shape) == 2 and shape[1] > MAX_BARE_ASPECT * shape[0]:
+            raise RayfslError(
+                f"An array of the shape {shape} looks like flattened images. Give [n, height, width, ...]."
+            )
+        if len(shape) == 3 and shape[2] not in CHANNELS and shape[0] in CHANNELS[1:]:
+            raise RayfslError(
+                f"An array of the shape {shape} could be one image with its channels first, or {shape[0]} grey ones. "
+                "Give [array] for the first, or list(array) for the second."
+            )
+        return [given] if len(shape) < 3 or (len(shape) == 3 and shape[2] in CHANNELS) else given
+    return given if isinstance(given, Iterable) and not isinstance(given, str | bytes | io.IOBase) else [given]
 
 
-def _listed(typed: str) -> Iterator[tuple[str, Entry, bool]]:
+def _listed(typed: str, path_column: str | None) -> Iterator[tuple[str, Entry, bool]]:
     """A file that is named itself is wanted whatever its extension."""
     try:
         location = resolve_location(typed)
@@ -65,7 +78,7 @@ def _listed(typed: str) -> Iterator[tuple[str, Entry, bool]]:
     if not (is_s3(location) and location.count("/") == 2):
         store, name = split_location(location)
         if stamp := store.stamp(name):
-            files = manifest_files(location) if is_manifest(name) else [(typed, Entry(location, stamp))]
+            files = manifest_files(location, path_column) if is_manifest(name) else [(typed, Entry(location, stamp))]
             yield from ((written, entry, True) for written, entry in files)
             return
     tree = Tree(location)
@@ -88,15 +101,11 @@ def _from_array(item: Any, name: str) -> Image.Image:
     pixels = pixels[..., 0] if pixels.ndim == 3 and pixels.shape[2] == 1 else pixels
     if not pixels.size or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in CHANNELS)):
         raise RayfslError(f"{name} has the shape {item.shape}. Give [height, width] or [height, width, channels].")
-    if pixels.dtype == np.uint16:
-        return Image.fromarray(pixels if pixels.ndim == 2 else (pixels >> 8).astype(np.uint8))
-    low, high = pixels.min(), pixels.max()
-    if not -0.01 <= low <= high <= 255.5:
+    if pixels.dtype == np.uint8 or (pixels.dtype == np.uint16 and pixels.ndim == 2):
+        return Image.fromarray(pixels)
+    if not (low := pixels.min()) >= (1 - OVERSHOOT) * pixels.max():
         raise RayfslError(
-            f"{name} has values from {low:g} to {high:g}. Give pixels from 0 to 255, or floats from 0 to 1, "
+            f"{name} has values from {low:g} to {pixels.max():g}. Give pixels from 0 to 255, or floats from 0 to 1, "
             "and do not normalise them."
         )
-    white = 1 if pixels.dtype.kind in "bf" and high <= 1.01 else 255
-    return Image.fromarray(
-        pixels if pixels.dtype == np.uint8 else (pixels * (255 / white)).clip(0, 255).round().astype(np.uint8)
-    )
+    return Image.fromarray(eight_bit(pixels))

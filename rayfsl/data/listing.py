@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rayfsl.data.hashing import hash_texts
 from rayfsl.data.index import ImageIndex, build_index
 from rayfsl.data.loaders import FILES, Loader
 from rayfsl.errors import RayfslError
@@ -25,6 +26,7 @@ class Listing:
     missing: list[str]  # named by a label file or a link, and not there
     group_name: str | None = None  # what the index's groups are, if it has any
     notes: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # files that are in no class
 
 
 def listing_of(location: str, items: Iterable[Item], loader: Loader = FILES, group_name: str | None = None) -> Listing:
@@ -37,6 +39,5 @@ def listing_of(location: str, items: Iterable[Item], loader: Loader = FILES, gro
     ordered = [item for name in names for item in sorted(classes[name])]
     images = build_index(location, names, ordered, [len(classes[name]) for name in names], loader)
     if group_name:
-        numbers = {group: number for number, group in enumerate(sorted({item.group for item in ordered}))}
-        images = replace(images, groups=np.fromiter((numbers[item.group] for item in ordered), np.int32, len(ordered)))
+        images = replace(images, groups=hash_texts(item.group for item in ordered).view(np.int64))
     return Listing(images, [item.path for item in ordered if not item.stamp], group_name)

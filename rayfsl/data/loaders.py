@@ -8,7 +8,8 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from rayfsl.data.arrays import picture_array
-from rayfsl.data.formats import decoding, open_picture
+from rayfsl.data.formats import RAW_SUFFIXES, decoding, open_picture
+from rayfsl.errors import UnreadableImageError
 from rayfsl.store import locate, split_location
 
 
@@ -21,6 +22,8 @@ class Loader(Protocol):
 class Files:
     def load(self, location: str, path: str) -> bytes:
         store, name = split_location(locate(location, path))
+        if "." in name and name.rpartition(".")[2].lower() in RAW_SUFFIXES.split():
+            raise UnreadableImageError("a camera's raw file")
         return store.read(name)
 
 

@@ -12,6 +12,7 @@ from rayfsl.data.listing import Item, Listing, listing_of
 from rayfsl.data.tables import read_table
 from rayfsl.errors import RayfslError, some_of
 from rayfsl.store import REQUEST_THREADS, Entry, locate, open_store, split_location
+from rayfsl.store.base import is_clutter
 
 SUFFIXES = (".csv", ".tsv", ".parquet")
 PATH_NAMES = ("path", "file", "filename", "filepath", "image", "image_path", "image_name", "img", "img_path")
@@ -42,16 +43,17 @@ def read_manifest(location: str, columns: Columns, split: str | None = None) -> 
     table = read_table(location, required | (group if columns.group else {}), group | {"split": ["split"]})
     folder, repeats, splits = split_location(location)[0].location, [], set()
     found: dict[str, tuple[int, str, str]] = {}  # the row, label and group, by path
+    if split not in (None, "all") and "split" not in table.columns:
+        raise RayfslError(f"{location} has no column named split, so it has no {split}.")
     for number, row in table.rows:
-        splits.add(row.get("split", "").lower())
-        if split not in (None, "all") and row.get("split", "").lower() != split:
+        splits.add(own_split := row.get("split", "").lower())
+        path = _tidy(row["path"], folder)
+        if (split not in (None, "all") and own_split != split) or is_clutter(posixpath.basename(path)):
             continue
         if empty := [table.columns[role] for role in ("path", "label", "group") if row.get(role) == ""]:
             raise RayfslError(f"Row {number} of {location} has no {empty[0]}. Fill it in, or remove the row.")
-        path, values = (
-            _tidy(row["path"], folder),
-            [unicodedata.normalize("NFC", row.get(role, "")) for role in ("label", "group")],
-        )
+        # p1 and P1 are one patient, while a and A may be two letters.
+        values = [unicodedata.normalize("NFC", each) for each in (row["label"], row.get("group", "").casefold())]
         first, *known = found.setdefault(path, (number, values[0], values[1]))
         if known != values:
             raise RayfslError(
@@ -64,25 +66,27 @@ def read_manifest(location: str, columns: Columns, split: str | None = None) -> 
             f"{location} has the split(s) {some_of(map(repr, sorted(splits)))}. Take one, as in "
             f"manifest@{max(splits, default='') or 'train'}:{location}, or pool them with manifest@all."
         )
-    entries = _entries(folder, list(found))
+    folder, entries = _located(folder, list(found))
     items = [Item(*entry, label, group) for entry, (_, label, group) in zip(entries, found.values(), strict=True)]
     listing = listing_of(folder if items else location, items, group_name=table.columns.get("group"))
     missing = [f"{entry.path} (row {found[entry.path][0]})" for entry in entries if not entry.stamp]
     notes = [f"Read once, though repeated in row(s) {some_of(repeats)}"] if repeats else []
     spellings = defaultdict(list)
     for name in listing.images.class_names:
-        spellings[name.casefold()].append(name)
+        spellings[name.casefold().removesuffix(".0")].append(name)
     if twins := [" and ".join(names) for names in spellings.values() if len(names) > 1]:
-        notes.append(f"Kept apart, though only their case differs: {some_of(twins)}")
+        notes.append(f"Kept apart, though spelt almost alike: {some_of(twins)}")
     notes += [f"Other columns: {some_of(table.others, 6)}"] if table.others else []
     return replace(listing, missing=missing, notes=notes)
 
 
-def manifest_files(location: str) -> list[tuple[str, Entry]]:
+def manifest_files(location: str, path_column: str | None) -> list[tuple[str, Entry]]:
     """Each row's path as it is written, and its file. Labels are not needed."""
     folder = split_location(location)[0].location
-    written = [row["path"] for _, row in read_table(location, {"path": PATH_NAMES}, {}).rows]
-    entries = _entries(folder, [_tidy(path, folder) for path in written])
+    written = [
+        row["path"] for _, row in read_table(location, {"path": [path_column] if path_column else PATH_NAMES}, {}).rows
+    ]
+    folder, entries = _located(folder, [_tidy(path, folder) for path in written])
     return [
         (path, Entry(locate(folder, entry.path), entry.stamp)) for path, entry in zip(written, entries, strict=True)
     ]
@@ -93,6 +97,19 @@ def _tidy(written: str, folder: str) -> str:
     _, scheme, path = locate(folder.rstrip("/"), written.replace("\\", "/")).rpartition("s3://")
     whole = scheme + posixpath.normpath(path)
     return whole.removeprefix(f"{folder.rstrip('/')}/")
+
+
+def _located(folder: str, paths: Sequence[str]) -> tuple[str, list[Entry]]:
+    """Where the paths start, and their files. When none is in `folder`, one folder in it may have them."""
+    entries = _entries(folder, paths)
+    if not paths or any(entry.stamp for entry in entries) or locate(folder, paths[0]) == paths[0]:
+        return folder, entries
+    inside = sorted(
+        first for first, _, rest in (each.path.partition("/") for each in open_store(folder).walk()) if rest == paths[0]
+    )
+    if len(inside) > 1:
+        raise RayfslError(f"{paths[0]} is in each of {some_of(inside)}, under {folder}. Put the folder in the paths.")
+    return (f"{folder}/{inside[0]}", _entries(f"{folder}/{inside[0]}", paths)) if inside else (folder, entries)
 
 
 def _entries(folder: str, paths: Sequence[str]) -> list[Entry]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rayfsl.config.locations import Dataset
+from rayfsl.data.decode import with_white_level
 from rayfsl.data.folders import read_class_folders
 from rayfsl.data.layouts import read_layout, recognise
 from rayfsl.data.listing import Listing
@@ -21,7 +22,7 @@ def read_dataset(dataset: Dataset, class_depth: int | None, columns: Columns) ->
         if absent := sorted({*dataset.classes} - {*images.class_names}):
             raise RayfslError(f"{dataset.location} has no class {some_of(absent)}.")
         images = images.of_classes(np.isin(images.class_names, dataset.classes))
-    return replace(listing, images=images)
+    return replace(listing, images=with_white_level(images))
 
 
 def _read(dataset: Dataset, class_depth: int | None, columns: Columns) -> Listing:

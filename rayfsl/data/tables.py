@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from rayfsl.errors import RayfslError, some_of
@@ -31,7 +32,7 @@ def read_table(location: str, required: Wanted, optional: Wanted) -> Table:
     header, rows = (
         _parquet(content, location) if name.lower().endswith(".parquet") else _text(content, location, required)
     )
-    positions = {role: _position(header, names, location) for role, names in {**required, **optional}.items()}
+    positions = {role: _position(header, role, names, location) for role, names in {**required, **optional}.items()}
     if absent := [role for role in required if positions[role] is None]:
         raise RayfslError(
             f"{location} has no column named {required[absent[0]][0]}: its header has "
@@ -48,8 +49,12 @@ def read_table(location: str, required: Wanted, optional: Wanted) -> Table:
                     f"Row {number} of {location} has {len(cells)} cells, and the header {len(header)}. "
                     "Put quotes around a value that holds the separator."
                 )
-            if any(cells) and cells[: len(header)] != header:  # joined files repeat their header
-                yield number, {role: cells[at] if at < len(cells) else "" for role, at in found.items()}
+            if not any(cells) or ((cells[0].lstrip("\ufeff"), *cells[1 : len(header)]) == tuple(header)):
+                continue  # joined files repeat their header
+            row = {role: cells[at] if at < len(cells) else "" for role, at in found.items()}
+            if any("\n" in value or "\r" in value for value in row.values()):
+                raise RayfslError(f"Row {number} of {location} runs over several lines. Check its quotes.")
+            yield number, row
 
     others = [heading for at, heading in enumerate(header) if heading and at not in found.values()]
     return Table({role: header[at] for role, at in found.items()}, others, values())
@@ -97,19 +102,20 @@ def _parquet(content: bytes, location: str) -> tuple[list[str], Iterator[tuple[i
                 if not pa.types.is_nested(field.type) and not pa.types.is_binary(field.type)
             ]
         )
-        columns = [column.cast(pa.string()).fill_null("").to_pylist() for column in table.columns]
+        known = (pc.if_else(pc.is_null(each, nan_is_null=True), "", each.cast(pa.string())) for each in table.columns)
+        columns = [column.to_pylist() for column in known]
     except (pa.ArrowException, OSError) as error:
         raise RayfslError(f"{location} is not a Parquet file of paths and labels: {error}") from error
     return table.column_names, enumerate(zip(*columns, strict=True), 1)
 
 
-def _position(header: list[str], names: Sequence[str], location: str) -> int | None:
+def _position(header: list[str], role: str, names: Sequence[str], location: str) -> int | None:
     for tier in (names[:1], names[1:]):
         found = [at for at, heading in enumerate(header) if _plain(heading) in {*map(_plain, tier)}]
         if len(found) > 1:
             raise RayfslError(
-                f"In {location}, each of {some_of(repr(header[at]) for at in found)} could be the {names[0]}. "
-                f"Name one of them {names[0]}, and no other."
+                f"In {location}, each of {some_of(repr(header[at]) for at in found)} could be the {role}. "
+                f"Choose with --{role}-column, or rename the others."
             )
         if found:
             return found[0]

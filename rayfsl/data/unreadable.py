@@ -3,12 +3,12 @@
 from rayfsl.errors import some_of
 
 
-def too_many_unreadable(reasons: dict[str, str], tried: int, share: float) -> str | None:
+def too_many_unreadable(reasons: dict[str, str], tried: int, share: float, remedy: str = "Convert") -> str | None:
     """The message for the user, or None while `reasons`, by path, are within that share of the images tried."""
     if len(reasons) <= share * tried and len(reasons) < tried:
         return None
     examples = some_of(f"{path} ({reason})" for path, reason in reasons.items())
     return (
         f"{len(reasons):,} of {tried:,} images cannot be read: {examples}. "
-        "Convert or remove them, or raise --max-unreadable."
+        f"{remedy} or remove them, or raise --max-unreadable."
     )

@@ -20,7 +20,7 @@ class DigestTask(CachedTask):
 
     @property
     def path(self) -> str:
-        return f"digests/{content_key(self.images.location, self.images.ids)}"
+        return f"digests/{content_key(self.images.origin, self.images.ids)}"
 
     def compute(self, worker: Worker) -> Artifact:
         return Artifact({"digests": fingerprints(self.images, worker.threads)[0]})

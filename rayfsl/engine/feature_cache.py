@@ -139,7 +139,7 @@ class FeatureCache:
         return None
 
     def _folder(self, images: ImageIndex) -> str:
-        return f"features/{self.key}/{content_key(images.location)}"
+        return f"features/{self.key}/{content_key(images.origin)}"
 
 
 @dataclass(frozen=True, eq=False)

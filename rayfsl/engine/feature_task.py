@@ -28,4 +28,4 @@ class FeatureTask(CachedTask):
 
     @cached_property
     def path(self) -> str:
-        return f"{self.folder}/{content_key(self.features.key, self.images.location, *self.inputs())}"
+        return f"{self.folder}/{content_key(self.features.key, self.images.origin, *self.inputs())}"

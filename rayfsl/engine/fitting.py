@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rayfsl.config.classifier import ClassifierSettings
+from rayfsl.config.classifier import DEFAULT_BACKBONE, DEFAULT_IMAGE_SIZE, ClassifierSettings
 from rayfsl.data.fingerprints import pixel_digests
 from rayfsl.data.index import ImageIndex
 from rayfsl.data.unreadable import too_many_unreadable
@@ -65,11 +65,17 @@ def fit_model(
     groups = None if support.images.groups is None else torch.from_numpy(support.images.groups[rows]).to(labels)
     calibrated = fit_calibrated(strategy.head, mapped, final, labels, ways, groups)
     if settings.strategy == "auto" and not (profile and profile.blocks):
-        notes.append("There are no source statistics for this backbone, so auto used the support alone.")
+        hint = f" The shipped ones are for {DEFAULT_IMAGE_SIZE} px and the whole frame." * (
+            settings.backbone == DEFAULT_BACKBONE
+        )
+        notes.append(f"There are no source statistics, so auto used the support alone.{hint}")
+    if settings.strategy != "auto" and max(shots) >= 2 * min(shots):
+        notes.append(f"{settings.strategy} favours the classes with more images. auto does so far less.")
     card = ModelCard(
         backbone=settings.backbone,
         image_size=backbone.spec.preprocessing.size,
         framing=settings.framing,
+        white=support.images.white,
         widths=widths,
         strategy=settings.strategy,
         settings=settings.for_strategies(),
@@ -82,6 +88,8 @@ def fit_model(
     )
     # The map needs the source's spectra, and never its images' own features.
     kept = replace(profile, bank=profile.bank[:0]) if profile and settings.strategy in USES_SOURCE else None
+    if support.images.groups is not None:
+        digests = np.union1d(digests, support.images.groups.view(np.uint64))
     model = Model(card, checkpoint, kept, calibrated.classifier, fit_familiarity(final, labels, ways), digests)
     vars(model)["backbone"] = backbone  # spares its first prediction the load
     return model

@@ -1,7 +1,7 @@
 """A fitted classifier: a backbone, a strategy's map, and calibrated linear weights. It is stored as one file."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -36,6 +36,7 @@ class ModelCard(Settings):
     backbone: str
     image_size: int
     framing: str
+    white: int | None  # of 16-bit images, as the support had it
     widths: tuple[int, ...]
     strategy: FrozenStrategy
     settings: StrategySettings
@@ -54,7 +55,7 @@ class Predictions:
     classes: np.ndarray  # [n, k] positions among the model's classes, the likeliest first
     confidences: np.ndarray  # [n, k]
     unfamiliar: np.ndarray  # [n] whether it is unlike every class
-    in_support: np.ndarray  # [n] whether the model was fitted on this very picture
+    in_support: np.ndarray  # [n] whether the model was fitted on this very picture, or on its group
     unreadable: dict[int, str]
 
     @classmethod
@@ -73,13 +74,16 @@ class Model:
     profile: SourceProfile | None
     classifier: LinearClassifier
     familiarity: Familiarity
-    support_digests: np.ndarray
+    support_digests: np.ndarray  # of its pictures, and of the names of its groups
+
+    def unfolded_backbone(self) -> Backbone:
+        from rayfsl.models.checkpoints import load_checkpoint  # timm takes seconds to import
+
+        return load_checkpoint(self.checkpoint, self.card.backbone)
 
     @cached_property
     def backbone(self) -> Backbone:
-        from rayfsl.models.checkpoints import load_checkpoint  # timm takes seconds to import
-
-        return prepared(load_checkpoint(self.checkpoint, self.card.backbone), self.classifier.bias.device, frozen=True)
+        return prepared(self.unfolded_backbone(), self.classifier.bias.device, frozen=True)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -94,7 +98,7 @@ class Model:
     ) -> Predictions:
         """Holds one batch of pixels and features at a time."""
         found, card = Predictions.empty(len(images), min(top_k, len(self.card.classes))), self.card
-        for batch, features in embed_images(self.backbone, images, worker):
+        for batch, features in embed_images(self.backbone, replace(images, white=card.white), worker):
             found.unreadable.update(batch.unreadable)
             if features is not None:
                 mapped = self._map(features[:, : width_read_by(card.strategy, card.widths)])
@@ -103,6 +107,8 @@ class Model:
                 found.unfamiliar[batch.rows] = self.familiarity.is_unfamiliar(features[:, : card.widths[0]]).cpu()
                 found.in_support[batch.rows] = np.isin(pixel_digests(batch.pixels), self.support_digests)
             advance(len(batch.rows) + len(batch.unreadable))
+        if images.groups is not None:
+            found.in_support[np.isin(images.groups.view(np.uint64), self.support_digests)] = True
         return found
 
     def save(self, out: Store) -> None:

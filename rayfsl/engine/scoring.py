@@ -42,7 +42,7 @@ class ScoreTask(EpisodeTask):
         return *super().inputs(), *self._strategy_inputs()
 
     def compute(self, worker: Worker) -> Artifact:
-        key = content_key(self.features.key, self.images.location, self.images.ids, *self._strategy_inputs())
+        key = content_key(self.features.key, self.images.origin, self.images.ids, *self._strategy_inputs())
         strategy, table = worker.keep("table", key, lambda: self._prepare(worker))
         with metered(worker.device) as usage:
             predictions = predict(strategy.head, table, self.episodes)

@@ -1,7 +1,7 @@
 """`FewShotClassifier`: labels for the user's own images, in this process."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from rayfsl.config.classifier import ClassifierSettings
 from rayfsl.config.job import Device
 from rayfsl.config.loading import load_config
 from rayfsl.config.locations import Dataset, parse_dataset, resolve_location
+from rayfsl.data.decode import with_white_level
 from rayfsl.data.inputs import gather_inputs
 from rayfsl.engine.fitting import Support
 from rayfsl.engine.model import Label, Model, ModelCard, Predictions
@@ -32,17 +33,18 @@ class FewShotClassifier:
     def __init__(self, backbone: PathLike | None = None, **settings: Any) -> None:
         self.settings = load_config(ClassifierSettings, None, settings | {"backbone": backbone})
         self._model: Model | None = None
+        self._loaded: Model | None = None  # whose backbone and source serve a new fit too
 
     def fit(self, images: Any, labels: Iterable[Label] | None = None) -> Self:
         """A label for each image; or without `labels`, one dataset, such as a tree of class folders."""
         quiet = Reporter(quiet=True)
         if labels is not None:
             support = _labelled(images, labels)
-        elif isinstance(images, str | os.PathLike | dict):
+        elif isinstance(images, str | os.PathLike):
             support = listed_support(self.settings, _dataset(images, self.settings.data_root), quiet)
         else:
             raise RayfslError("Give a label for each image, or the path of a tree of class folders.")
-        self._model = fitted(support, self.settings, quiet)
+        self._model = fitted(support, self.settings, quiet, self._loaded)
         return self
 
     def predict(self, images: Any) -> np.ndarray:
@@ -75,7 +77,7 @@ class FewShotClassifier:
     def load(cls, location: PathLike, device: Device = "auto") -> Self:
         """Needs no network, and runs no code from the file."""
         classifier = cls(device=device)
-        classifier._model = model = Model.load(_location(location), local_worker(device).device)
+        classifier._model = classifier._loaded = model = Model.load(_location(location), local_worker(device).device)
         card = model.card
         fitted_with = {"backbone": card.backbone, "image_size": card.image_size, "framing": card.framing}
         classifier.settings = classifier.settings.model_copy(
@@ -94,21 +96,25 @@ class FewShotClassifier:
         found = model.predict(inputs.images, local_worker(self.settings.device), top_k)
         if found.unreadable:
             examples = some_of(f"{inputs.names[row]} ({reason})" for row, reason in found.unreadable.items())
-            raise UnreadableImageError(f"Cannot read {examples}. `rayfsl.predict` keeps a row for such files.")
+            raise UnreadableImageError(f"Cannot read {examples}.")
         return found
 
 
 def _labelled(images: Any, labels: Any) -> Support:
     inputs = gather_inputs(images)
-    labels = [label.item() if hasattr(label, "item") else label for label in labels]
+    if isinstance(labels, str | set | frozenset | Mapping) or not isinstance(labels, Iterable):
+        raise RayfslError(f"Give a list with a label for each image, and not a {type(labels).__name__}.")
+    labels = [label.tolist() if hasattr(label, "tolist") else label for label in labels]
     if len(labels) != len(inputs.images):
-        raise RayfslError(f"There are {len(inputs.images):,} images and {len(labels):,} labels.")
-    all_text = all(isinstance(label, str) for label in labels)
+        raise RayfslError(
+            f"There are {len(inputs.images):,} images and {len(labels):,} labels. A folder counts as its images."
+        )
+    all_text = all(isinstance(label, str) and label.strip() for label in labels)
     if not all_text and not all(isinstance(label, int | float) and np.isfinite(label) for label in labels):
-        raise RayfslError("Labels must be all text or all numbers, and none may be missing.")
+        raise RayfslError("Labels must be all text or all single numbers, and none may be missing.")
     positions = {label: position for position, label in enumerate(sorted(set(labels)))}
     numbers = np.array([positions[label] for label in labels], np.int32)
-    return Support(replace(inputs.images, labels=numbers), tuple(positions), inputs.names)
+    return Support(replace(with_white_level(inputs.images), labels=numbers), tuple(positions), inputs.names)
 
 
 def _location(place: PathLike) -> str:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from rayfsl.config.data_jobs import DownloadConfig
-from rayfsl.data.layouts.origins import ORIGINS
+from rayfsl.config.layouts import LAYOUTS
+from rayfsl.data.layouts.origins import FOLDERS, ORIGINS
 from rayfsl.errors import IncompleteJobError, describe
 from rayfsl.report.tables import Table
 from rayfsl.report.terminal import Reporter
@@ -19,14 +20,18 @@ class Downloads:
         return []
 
     def summary(self) -> list[str]:
-        return [f"{name} is ready. Use it as {name}:{folder}" for name, folder in self.fetched.items()]
+        lines = []
+        for name, folder in self.fetched.items():
+            split = "@test" if LAYOUTS[name].known and not LAYOUTS[name].default else ""
+            lines.append(f"{name} is ready. Use it as {name}{split}:{folder}")
+        return lines
 
 
 def download_job(config: DownloadConfig, reporter: Reporter) -> Downloads:
     downloads, problems = Downloads({}, config.model_dump(mode="json")), []
     for name in config.names:
         origin = ORIGINS[benchmark := name.removeprefix("md-")]
-        folder = f"{config.out}/{benchmark}"
+        folder = f"{config.out}/{FOLDERS.get(benchmark, benchmark)}"
         by_hand = f"Get it from {origin.where}. Unpack it into {folder}, which should then hold {origin.layout}."
         if not origin.torchvision:
             problems.append(f"{name} cannot be fetched by rayfsl. {by_hand}")

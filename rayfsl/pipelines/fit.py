@@ -37,13 +37,17 @@ def listed_support(settings: ClassifierSettings, dataset: Dataset, reporter: Rep
     return Support(images, images.class_names, images.paths.to_pylist())
 
 
-def fitted(support: Support, settings: ClassifierSettings, reporter: Reporter) -> Model:
-    worker = local_worker(settings.device)
-    backbone = open_backbone(settings.backbone, settings.architecture, settings.size, settings.framing)
-    source = None
+def fitted(support: Support, settings: ClassifierSettings, reporter: Reporter, earlier: Model | None = None) -> Model:
+    """With the backbone and the source of an `earlier` model, or else those of the settings."""
+    worker, source = local_worker(settings.device), None
+    if earlier:
+        backbone = earlier.unfolded_backbone()
+        source = (earlier.card.source or "", earlier.profile) if earlier.profile else None
+    else:
+        backbone = open_backbone(settings.backbone, settings.architecture, settings.size, settings.framing)
     if settings.source:
         source = settings.source.name, _profile(settings, settings.source, worker, reporter)
-    elif shipped := shipped_profile(settings.backbone, backbone.spec.preprocessing):
+    elif not source and (shipped := shipped_profile(settings.backbone, backbone.spec.preprocessing)):
         source = SHIPPED_SOURCE, shipped.load(worker.device)
     with reporter.stage("Embedding", len(support.images), "images") as advance:
         return fit_model(support, backbone, source, settings, worker, advance)

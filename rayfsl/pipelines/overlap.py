@@ -38,20 +38,28 @@ def split_classes(config: TuneConfig) -> TuneConfig:
 
 
 def refuse_overlap(job: Job, tuning: Sequence[Selection], held_out: Sequence[Selection], by_name: bool) -> None:
-    """By the names of the classes, and by the content of the images that the episodes use."""
+    """By the names of classes and groups, and by the content of the images that the episodes use."""
+    remedy = "Keep them apart, or if only the names agree, set allow_shared_names: true."
     pairs = list(product(tuning, held_out))
     for first, second in pairs if by_name else ():
         if names := sorted({*first.listed.class_names} & {*second.listed.class_names}):
             raise RayfslError(
                 f"{first.name} is tuned on and {second.name} is reported on, but both have the class(es) "
-                f"{some_of(names)}. Keep them apart, or if only the names agree, set allow_shared_names: true."
+                f"{some_of(names)}. {remedy}"
+            )
+        ours, theirs = first.listed.groups, second.listed.groups
+        is_one_dataset = first.name.endswith("(tuning)") and first.listed.location == second.listed.location
+        if ours is not None and theirs is not None and not is_one_dataset and np.isin(ours, theirs).any():
+            raise RayfslError(
+                f"{first.name} is tuned on and {second.name} is reported on, but they share a group, that of "
+                f"{first.listed.paths[int(np.isin(ours, theirs).argmax())]}. {remedy}"
             )
     tasks = {each.name: DigestTask(job.cache, each.used) for each in (*tuning, *held_out)}
     job.complete("Looking for shared images", {task: Scope(name) for name, task in tasks.items()})
     job.require_all()
     for first, second in pairs:
-        ours, theirs = (job.results[tasks[each.name]].arrays["digests"] for each in (first, second))
-        if shared := shared_rows(ours, theirs):
+        first_digests, second_digests = (job.results[tasks[each.name]].arrays["digests"] for each in (first, second))
+        if shared := shared_rows(first_digests, second_digests):
             raise RayfslError(
                 f"{first.name} is tuned on and {second.name} is reported on, but they share {len(shared):,} "
                 f"image(s), such as {first.used.paths[shared[0][0]]} and {second.used.paths[shared[0][1]]}. "

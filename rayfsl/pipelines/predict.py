@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from rayfsl.config.classifier import EvaluateConfig, PredictConfig
+from rayfsl.config.locations import resolve_location
 from rayfsl.data.index import ImageIndex
 from rayfsl.data.inputs import gather_inputs
 from rayfsl.data.unreadable import too_many_unreadable
@@ -15,9 +16,9 @@ from rayfsl.errors import IncompleteJobError, RayfslError, some_of
 from rayfsl.pipelines.listing import list_dataset
 from rayfsl.pipelines.machines import Machines, local_worker
 from rayfsl.report.contact_sheet import contact_sheet
-from rayfsl.report.evaluation import Evaluation, evaluation_of, true_classes, write_evaluation
+from rayfsl.report.evaluation import PREDICTIONS, Evaluation, evaluation_of, true_classes, write_evaluation
 from rayfsl.report.files import output_store
-from rayfsl.report.labels import LabelledImages, labelled_images
+from rayfsl.report.labels import LabelledImages, labelled_images, refuse_to_write_over
 from rayfsl.report.terminal import Reporter
 from rayfsl.store import Store, split_location, writable_store
 
@@ -26,7 +27,10 @@ SMALL_JOB = 2000  # images that do not pay for joining the cluster that `ray job
 
 def predict_job(config: PredictConfig, reporter: Reporter) -> LabelledImages:
     out, sheet = _writable(config.out, "--out"), _writable(config.sheet, "--sheet") if config.sheet else None
-    inputs = gather_inputs(config.images)
+    refuse_to_write_over(*out)
+    inputs = gather_inputs(config.images, config.path_column)
+    if config.out in map(resolve_location, config.images):
+        raise RayfslError(f"--out would write over the manifest {config.out}.")
     others = f" Not images: {some_of(inputs.other_files)}." if inputs.other_files else ""
     if not inputs.names:
         raise RayfslError(f"There are no images in {some_of(config.images)}.{others}")
@@ -44,6 +48,8 @@ def predict_job(config: PredictConfig, reporter: Reporter) -> LabelledImages:
 
 def evaluate_job(config: EvaluateConfig, reporter: Reporter) -> Evaluation:
     out = output_store(config.out, config.job) if config.out else None
+    if out:
+        refuse_to_write_over(out, PREDICTIONS)
     images = list_dataset(config, config.labelled, reporter)
     model = _load(config, len(images))
     truth = true_classes(images, model.card.classes)
@@ -51,9 +57,9 @@ def evaluate_job(config: EvaluateConfig, reporter: Reporter) -> Evaluation:
     if problem := too_many_unreadable(images.by_name(found.unreadable), len(images), config.max_unreadable):
         raise RayfslError(problem)
     labelled = labelled_images(names, model.card.classes, found, config.model_dump(mode="json"))
-    evaluation = evaluation_of(images, truth, model.card.classes, found, labelled.config)
+    evaluation, is_scored = evaluation_of(images, truth, model.card.classes, found, labelled.config)
     if out:
-        write_evaluation(out, evaluation, labelled, images)
+        write_evaluation(out, evaluation, labelled, images, is_scored)
     return evaluation
 
 

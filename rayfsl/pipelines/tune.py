@@ -161,8 +161,12 @@ def _search(job: Job, objective: Objective) -> list[Trial]:
 def _best_settings(config: TuneConfig, candidate: Candidate) -> dict[str, Any]:
     """Keys that `run` and `manyway` both take: the tuned sections, with the backbone and source they were tuned for."""
     sections = ["finetune"] if config.finetunes else [key.partition(".")[0] for key in config.searchable]
-    keys = {*BackboneSettings.model_fields, "source", *sections}
+    keys = {*BackboneSettings.model_fields, "source", "sample", *sections}
     settings = config.evaluation(config.targets, candidate).model_dump(mode="json", include=keys, exclude_none=True)
+    if config.has_hard_branch:
+        settings["finetune"] = {key: value for key, value in config.finetune.items() if key != "episodes"}
+    elif config.strategy == "dcs":
+        settings["routing"]["difficulty"] = 1  # no target is harder, so none is fine-tuned
     if config.source and (depth := config.class_depth.get(config.source.name, config.class_depth.get("*"))):
         settings["class_depth"] = {config.source.name: depth}
     return settings

@@ -23,6 +23,7 @@ class DatasetCheck(Record):
     classes: dict[str, int]  # readable images, by name
     groups: int | None
     unreadable: dict[str, str]  # the reason, by path
+    left_out: list[str]  # files that are not images, or are in no class folder
     duplicates_within_classes: list[list[str]]
     duplicates_across_classes: list[list[str]]
     images_in_source: dict[str, str]  # the source's path, by the dataset's
@@ -58,6 +59,7 @@ class CheckResults(Record):
             lines.append(f"{each.name}: {each.images:,} images in {len(each.classes):,} classes{groups}.")
             findings: dict[str, Iterable[str]] = {
                 "Unreadable": (f"{path} ({reason})" for path, reason in each.unreadable.items()),
+                "Not images, or in no class": each.left_out,
                 "Duplicates within a class": map(_copies, each.duplicates_within_classes),
                 "Duplicates across classes": map(_copies, each.duplicates_across_classes),
             }

@@ -20,6 +20,7 @@ from rayfsl.report.tables import Table, entries
 from rayfsl.store import Store
 
 SHOWN_MISTAKES = 10
+PREDICTIONS = "predictions.csv"
 
 
 class ClassRecall(Record):
@@ -98,6 +99,9 @@ class Evaluation(Record):
 def true_classes(images: ImageIndex, classes: Sequence[Label]) -> np.ndarray:
     """Each image's position among the model's classes, or -1. macOS writes an accent as a character of its own."""
     positions = {unicodedata.normalize("NFC", str(label)): position for position, label in enumerate(classes)}
+    positions |= {
+        f"{label:.0f}": at for at, label in enumerate(classes) if isinstance(label, float) and label.is_integer()
+    }
     positions |= {str(label): position for position, label in enumerate(classes)}
     known = np.array(
         [positions.get(name, positions.get(unicodedata.normalize("NFC", name), -1)) for name in images.class_names]
@@ -112,7 +116,8 @@ def true_classes(images: ImageIndex, classes: Sequence[Label]) -> np.ndarray:
 
 def evaluation_of(
     images: ImageIndex, truth: np.ndarray, classes: Sequence[Label], found: Predictions, config: dict[str, Any]
-) -> Evaluation:
+) -> tuple[Evaluation, np.ndarray]:
+    """And whether each image was scored."""
     predicted, names, notes = found.classes[:, 0], [str(label) for label in classes], []
     if found.unreadable:
         paths = some_of(images.paths[row].as_py() for row in sorted(found.unreadable))
@@ -126,9 +131,11 @@ def evaluation_of(
     if not (scored := (predicted >= 0) & (truth >= 0)).any():
         raise RayfslError(" ".join(["No image of the model's classes can be read.", *notes]))
     if found.in_support[scored].all():
-        notes.append("The model was fitted on these very images, so the figures say nothing of new ones.")
+        notes.append(
+            "The model was fitted on these very images or their groups, so the figures say nothing of new ones."
+        )
     elif seen := int(found.in_support[scored].sum()):
-        notes.append(f"Left out {seen:,} image(s) that the model was fitted on.")
+        notes.append(f"Left out {seen:,} image(s) that the model was fitted on, or of their groups.")
         scored &= ~found.in_support
     if flagged := int(found.unfamiliar[scored].sum()):
         notes.append(f"{flagged:,} of the scored images are flagged as unlike every class.")
@@ -155,7 +162,7 @@ def evaluation_of(
         )
         for row in wrong[np.argsort(-found.confidences[wrong, 0], kind="stable")]
     ]
-    return Evaluation(
+    evaluation = Evaluation(
         images=int(scored.sum()),
         accuracy=100 * (1 - len(wrong) / scored.sum()),
         mean_recall=fmean(each.recall for each in recalls),
@@ -165,15 +172,21 @@ def evaluation_of(
         config=config,
         versions=versions(),
     )
+    return evaluation, scored
 
 
-def write_evaluation(out: Store, evaluation: Evaluation, labelled: LabelledImages, images: ImageIndex) -> None:
+def write_evaluation(
+    out: Store, evaluation: Evaluation, labelled: LabelledImages, images: ImageIndex, is_scored: np.ndarray
+) -> None:
     rows = {row.path: number for number, row in enumerate(labelled.rows)}
     shown = evaluation.misclassified[:MOST_IN_A_GROUP]
     pictures = thumbnails(images, [rows[each.path] for each in shown])
     mistakes = [(each, pictures.get(rows[each.path], "data:,")) for each in shown]
     files = {
-        "labels.csv": labelled.csv([images.class_names[label] for label in images.labels]),
+        PREDICTIONS: labelled.csv(
+            true_label=[images.class_names[label] for label in images.labels],
+            scored=np.where(is_scored, "true", "false").tolist(),
+        ),
         "report.html": render("evaluation", results=evaluation, mistakes=mistakes).encode(),
         "evaluation.json": evaluation.model_dump_json(indent=2).encode(),
     }

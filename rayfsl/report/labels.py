@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from rayfsl.engine.model import Label, ModelCard, Predictions
-from rayfsl.errors import some_of
+from rayfsl.errors import RayfslError, some_of
 from rayfsl.report.spreadsheets import as_csv, safe_path
 from rayfsl.report.tables import Entry, Table
+from rayfsl.store import Store
 
 FAR = 0.2  # a far domain begins here: on the development domains, ordinary photos stay below it
 SHOWN_CLASSES = 30
+FIRST_COLUMNS = ("path", "label", "confidence", "unfamiliar")
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,12 @@ class FitResults:
         if card.expected_accuracy:
             accuracy, low, high = card.expected_accuracy
             lines.append(f"Expect about {accuracy:.0f}% right ({low:.0f} to {high:.0f}), on images like these.")
+            if lone := [str(name) for name, count in zip(card.classes, card.shots, strict=True) if count == 1]:
+                lines.append(f"That leaves out the classes of one image: {some_of(lone)}.")
         else:
-            lines.append("To estimate the accuracy, give two images or more of each class, and ten in all.")
+            lines.append(
+                "To estimate the accuracy, give ten images, and two of each class: from two groups, if there are any."
+            )
         return [*lines, f"Model: {self.config['out']}"]
 
 
@@ -58,13 +64,10 @@ class LabelledImages:
     top_k: int
     config: dict[str, Any]
 
-    def csv(self, true_labels: Sequence[str] = ()) -> bytes:
+    def csv(self, **more: Sequence[object]) -> bytes:
         ranks = range(2, self.top_k + 1)
         header = [
-            "path",
-            "label",
-            "confidence",
-            "unfamiliar",
+            *FIRST_COLUMNS,
             *(f"{name}_{rank}" for rank in ranks for name in ("label", "confidence")),
             "problem",
         ]
@@ -75,9 +78,9 @@ class LabelledImages:
             else:
                 others = (cell for label, confidence in row.others for cell in (label, round(confidence, 4)))
                 cells = [row.label, round(row.confidence, 4), str(row.unfamiliar).lower(), *others]
-            return [safe_path(row.path), *cells, row.problem, *true_labels[number : number + 1]]
+            return [safe_path(row.path), *cells, row.problem, *(column[number] for column in more.values())]
 
-        return as_csv(header + ["true_label"] * bool(true_labels), (line(*each) for each in enumerate(self.rows)))
+        return as_csv([*header, *more], (line(*each) for each in enumerate(self.rows)))
 
     def tables(self) -> list[Table]:
         counts = Counter(row.label for row in self.rows if not row.problem)
@@ -114,3 +117,10 @@ def labelled_images(
         best, *others = zip(labels, found.confidences[row].tolist(), strict=True)
         rows.append(LabelledImage(name, *best, bool(found.unfamiliar[row]), tuple(others), None))
     return LabelledImages(rows, found.classes.shape[1], config)
+
+
+def refuse_to_write_over(store: Store, name: str) -> None:
+    """Earlier predictions may go, but any other CSV file could be labels that took hours."""
+    start = ",".join(FIRST_COLUMNS).encode()
+    if store.stamp(name) and store.read(name, len(start)) not in (start, b""):
+        raise RayfslError(f"{store.locate(name)} exists, and is not a file of predictions. Use another --out.")

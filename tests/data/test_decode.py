@@ -8,7 +8,7 @@ from support import preprocessing
 from torchvision.transforms.v2 import functional
 
 from rayfsl import FewShotClassifier
-from rayfsl.data.decode import UnreadableImageError, decode_all, decode_image
+from rayfsl.data.decode import UnreadableImageError, decode_all, decode_image, with_white_level
 from rayfsl.data.folders import read_class_folders
 from rayfsl.data.formats import open_picture
 
@@ -75,6 +75,36 @@ def test_a_drawing_on_a_transparent_ground_stays_visible(ink):
     drawing.paste((ink, 255), (8, 8, 24, 24))
     decoded = pixels(saved(drawing))
     assert (decoded[16, 16, 0], decoded[0, 0, 0]) == (ink, 255 - ink)
+
+
+def test_odd_alpha_exif_and_tiff_tags_do_not_spoil_a_picture():
+    drawing = Image.new("LA", (32, 32), (255, 0))
+    drawing.paste((255, 255), (8, 8, 24, 24))
+    drawing.putpixel((0, 31), (0, 1))
+    assert pixels(saved(drawing))[[0, 16], [0, 16], 0].tolist() == [0, 255]
+    unused_alpha = PHOTO.convert("RGBA")
+    unused_alpha.putalpha(0)
+    for content in (saved(unused_alpha), saved(PHOTO, exif=b"Exif\0\0damaged")):
+        assert np.array_equal(pixels(content), pixels(saved(PHOTO)))
+    assert np.array_equal(pixels(saved(SIXTEEN_BIT, "TIFF", tiffinfo={262: 0})), pixels(saved(ImageOps.invert(GREY))))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_matches_pillows(orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    content = saved(PHOTO, exif=exif)
+    assert np.array_equal(pixels(content), pixels(saved(ImageOps.exif_transpose(Image.open(io.BytesIO(content))))))
+
+
+def test_a_dataset_has_one_white_and_a_hot_pixel_does_not_set_it(tmp_path):
+    (tmp_path / "a").mkdir()
+    for level in (1020, 1030, 4000):
+        values = np.full((64, 64), level, np.uint16)
+        values[0, 0] = 65535
+        Image.fromarray(values).save(tmp_path / f"a/{level}.tif")
+    images = with_white_level(read_class_folders(str(tmp_path)).images)
+    assert decode_all(images, preprocessing(), 1).pixels[:, 16, 16, 0].tolist() == [64, 64, 249]
 
 
 def test_framing_matches_torchvision():

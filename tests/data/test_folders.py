@@ -47,6 +47,9 @@ def test_nested_folders_are_classes_unless_a_depth_is_given(tmp_path):
         (["cat/train/a.png", "cat/val/a.png"], "splits train, val.*--class-depth 1"),
         (["seg_train/cat/a.png", "seg_test/cat/a.png"], "splits seg_test, seg_train"),
         (["Training_set/cat/a.png", "Test set/cat/a.png"], "splits Test set, Training_set"),
+        (["train/cat/a.png", "eval/cat/a.png"], "splits eval, train"),
+        (["base/cat/a.png", "val/cat/a.png", "novel/cat/a.png"], "splits base, novel, val"),
+        (["train/cat/a.png", "test1/a.png"], "splits test1, train.* such as .*/train"),
         (["a/" * 70 + "1.png"], "limit of 64 folders"),
         (["a.png", "b.png"], "not in class folders"),
         (["a/notes.txt"], "does not exist, or holds no images"),
@@ -56,6 +59,18 @@ def test_nested_folders_are_classes_unless_a_depth_is_given(tmp_path):
 def test_an_ambiguous_tree_is_refused_with_the_cause(tmp_path, paths, message):
     with pytest.raises(RayfslError, match=message):
         read_class_folders(tree(tmp_path, *paths))
+
+
+def test_a_depth_does_not_turn_splits_into_classes_and_an_empty_class_is_named(tmp_path):
+    root = tree(tmp_path, "train/cat/a.png", "test/cat/a.png")
+    for depth in (1, 2):
+        with pytest.raises(RayfslError, match="splits test, train"):
+            read_class_folders(root, depth)
+    (tmp_path / "train/dog").mkdir()
+    assert read_class_folders(f"{root}/train").notes == ["Without images, so no class: dog"]
+    assert (
+        len(read_class_folders(tree(tmp_path / "x", "bullet_train/a.png", "test_tube/a.png")).images.class_names) == 2
+    )
 
 
 def test_a_class_may_be_called_train(tmp_path):

@@ -245,6 +245,19 @@ def test_the_other_published_forms(tmp_path):
         assert read(f"{layout}@test:{layout}", tmp_path).class_names == (name,)
 
 
+def test_a_second_copy_is_refused_and_strays_are_not_classes(downloads, tmp_path):
+    for name in ("dtd", "dtd (1)"):
+        shutil.copytree(downloads / "dtd/dtd", tmp_path / "twice" / name)
+    with pytest.raises(RayfslError, match="twice, in dtd"):
+        read("dtd:twice", tmp_path)
+    shutil.copytree(downloads / "eurosat", tmp_path / "eurosat")
+    official_layouts.picture(tmp_path / "eurosat/EuroSAT/overview.jpg")
+    assert listing("eurosat:eurosat", tmp_path).notes == ["The benchmark itself has 10 classes"]
+    assert len(read("eurosat:eurosat", tmp_path)) == 24 and not listing("md-dtd@train:dtd", downloads).notes
+    class_folders(tmp_path / "mini", ["n01440764", "n01532829"])
+    assert read("mini-imagenet@train:mini", tmp_path).class_names == ("n01532829",)
+
+
 def test_a_pickle_runs_no_code(tmp_path):
     class MakesAFolder:
         def __reduce__(self):

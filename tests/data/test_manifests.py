@@ -28,7 +28,9 @@ SAVED = {
     "absolute": CLEAN.replace("a/1", "{root}/a/1"),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
     "pandas' index": "".join(f"{number or ''},{line}\n" for number, line in enumerate(CLEAN.splitlines())),
-    "joined twice": CLEAN + CLEAN,
+    "joined twice": CLEAN + "\ufeff" + CLEAN,
+    "a group's case": CLEAN.replace("NA,p1", "NA,P1"),
+    "clutter": CLEAN + "a/.DS_Store,007,p1\n",
 }
 
 
@@ -49,7 +51,8 @@ def assert_is_clean(listing):
     images = listing.images
     found = dict(zip(images.paths.to_pylist(), zip(images.labels, images.groups, strict=True), strict=True))
     assert [images.class_names[found[path][0]] for path, *_ in ROWS] == [label for _, label, _ in ROWS]
-    assert [found[path][1] for path, *_ in ROWS] == [2, 2, 0, 1] and len(images) == 4 and not listing.missing
+    assert found["a/1.png"][1] == found["a/é 2.png"][1] and len(set(images.groups)) == 3
+    assert len(images) == 4 and not listing.missing
 
 
 @pytest.mark.parametrize("name", SAVED)
@@ -87,6 +90,7 @@ def test_a_split_column_is_never_pooled_silently(root):
         ("path,label\n4.png,cat, tabby\n", "Row 2 .* has 3 cells"),
         ("path,label\n4.png,cat\n./4.png,dog\n", "Rows 2 and 3 .* both name 4.png, as 'cat' and as 'dog'"),
         ('path,label\na/1.png,"cat\n4.png,dog\n', "Row 2 .* not valid CSV"),
+        ('path,label\na/1.png,"cat\n4.png,12"\n', "Row 2 .* runs over several lines"),
         (CLEAN.encode("cp1252"), "Row 3 .* is not UTF-8"),
         (CLEAN.encode("utf-16"), "Row 1 .* is not UTF-8"),
     ],
@@ -94,3 +98,11 @@ def test_a_split_column_is_never_pooled_silently(root):
 def test_an_ambiguous_manifest_gets_its_cause_and_row(root, content, message):
     with pytest.raises(RayfslError, match=message):
         read(root, content)
+
+
+def test_bare_names_are_found_in_the_one_folder_that_has_them(root):
+    listing = read(root, "image,label\n1.png,x\né 2.png,y\n")
+    assert (listing.images.location, listing.missing) == (str(root / "a"), [])
+    (root / "b,c/1.png").write_bytes(b"x")
+    with pytest.raises(RayfslError, match="is in each of a, b,c"):
+        read(root, "image,label\n1.png,x\n")

@@ -104,7 +104,7 @@ def test_paths_pictures_and_arrays_give_the_same(support, unseen, small):
         iter(queries),
     ):
         np.testing.assert_allclose(fitted.predict_proba(given), expected, atol=1e-4)
-    for one in (queries[0], arrays[0], tensor[0], Image.open(queries[0])):
+    for one in (queries[0], arrays[0], [tensor[0]], Image.open(queries[0])):
         np.testing.assert_allclose(fitted.predict_proba(one), expected[:1], atol=1e-4)
     assert fitted.predict([]).shape == (0,) and fitted.predict_proba([]).shape == (0, 5)
 
@@ -141,6 +141,37 @@ def test_a_defect_at_the_edge_is_seen(small):
     assert FewShotClassifier(**small).fit(images[:4], labels[:4]).predict(images[4:]).tolist() == list(labels[4:])
     cropped = FewShotClassifier(**small, framing="crop").fit(images[:4], labels[:4])
     assert np.allclose(cropped.predict_proba(images[4:]), 0.5, atol=0.01) and "in two classes" in cropped.card.notes[0]
+
+
+def test_deep_or_overshooting_arrays_are_not_darkened(model, unseen):
+    fitted, arrays = FewShotClassifier.load(model), np.stack([Image.open(file) for file in files_and_labels(unseen)[0]])
+    arrays[:, :2, :2] = 255
+    overshooting = np.where(arrays == 255, 1.03, arrays / 255)
+    for given in (overshooting, arrays.astype(np.uint16), (arrays / 255 * 4095).round().astype(np.uint16)):
+        np.testing.assert_allclose(fitted.predict_proba(given), fitted.predict_proba(arrays), atol=1e-4)
+
+
+def test_dim_and_bright_16_bit_frames_stay_apart(small, tmp_path):
+    def frame(level):
+        return np.random.default_rng(level).integers(level // 2, level, (32, 32)).astype(np.uint16)
+
+    FewShotClassifier(**small).fit([*map(frame, (900, 1000, 3600, 4000))], ["dim", "dim", "bright", "bright"]).save(
+        tmp_path
+    )
+    assert FewShotClassifier.load(tmp_path).predict([*map(frame, (950, 1040, 3800))]).tolist() == [
+        "dim",
+        "dim",
+        "bright",
+    ]
+
+
+def test_a_loaded_model_fits_again_with_its_own_backbone_and_source(support, unseen, small, drawn_data, tmp_path):
+    backbone = shutil.copy(small["backbone"], tmp_path / "weights.safetensors")
+    first = FewShotClassifier(backbone, source=drawn_data / "flowers").fit(unseen)
+    first.save(tmp_path / "model")
+    expected = first.fit(support).predict_proba(unseen)
+    backbone.unlink()
+    assert np.array_equal(FewShotClassifier.load(tmp_path / "model").fit(support).predict_proba(unseen), expected)
 
 
 def test_copies_do_not_flatter_the_expected_accuracy(support, small):
@@ -203,7 +234,7 @@ def test_evaluate_matches_scikit_learn_and_leaves_out_the_support(model, drawn_d
     assert "84 image(s) of classes that the model lacks" in evaluation.notes[0] and "25 image(s)" in evaluation.notes[1]
     assert json.loads((tmp_path / "out/evaluation.json").read_text())["accuracy"] == evaluation.accuracy
     assert Page((tmp_path / "out/report.html").read_text()).tags.count("figure") == len(wrong)
-    assert [row["true_label"] for row in read_csv(tmp_path / "out/labels.csv")] == files_and_labels(
+    assert [row["true_label"] for row in read_csv(tmp_path / "out/predictions.csv")] == files_and_labels(
         drawn_data / "photos"
     )[1]
 
@@ -230,6 +261,7 @@ def test_a_model_and_its_images_can_be_in_s3(model, unseen, s3_prefix, tmp_path)
 def test_mistakes_get_a_message(model, support, unseen, small, drawn_data, tmp_path):
     fitted, out, image = FewShotClassifier.load(model), tmp_path / "labels.csv", np.zeros((8, 8, 3), np.uint8)
     (tmp_path / "empty").mkdir()
+    (tmp_path / "predictions.csv").write_text("path,label\n")
     (tmp_path / "broken.png").write_text("")
     cases = {
         "not fitted yet": lambda: FewShotClassifier().predict(image),
@@ -237,11 +269,20 @@ def test_mistakes_get_a_message(model, support, unseen, small, drawn_data, tmp_p
         "2 images and 1 labels": lambda: FewShotClassifier(**small).fit([image, image], ["a"]),
         "none may be missing": lambda: FewShotClassifier(**small).fit([image, image], [1, float("nan")]),
         "Give a label for each image": lambda: FewShotClassifier(**small).fit([image]),
-        "1 of 2 images cannot be read": lambda: FewShotClassifier(**small).fit([image, tmp_path / "broken.png"], "ab"),
+        "1 of 2 images cannot be read": lambda: FewShotClassifier(**small).fit(
+            [image, tmp_path / "broken.png"], [1, 2]
+        ),
         "Did you mean `strategy`": lambda: FewShotClassifier(stratgy="lr"),
         "cannot run without --source": lambda: FewShotClassifier(strategy="far"),
         "do not normalise": lambda: fitted.predict(image - 1.5),
         "has the shape": lambda: fitted.predict([np.zeros((9, 9, 9))]),
+        "could be one image with its channels first": lambda: fitted.predict(torch.zeros(3, 8, 8)),
+        "looks like flattened images": lambda: fitted.predict(np.zeros((5, 784))),
+        "not in a set": lambda: FewShotClassifier(**small).fit({"a.png", "b.png"}, [1, 2]),
+        "and not a dict": lambda: FewShotClassifier(**small).fit([image, image], {"a": 1, "b": 2}),
+        "all single numbers": lambda: FewShotClassifier(**small).fit([image, image], np.eye(2)),
+        "is not a file of predictions": lambda: rayfsl.predict(model, unseen, out=tmp_path / "predictions.csv"),
+        "exists, and is not a file": lambda: rayfsl.evaluate(model, unseen, out=tmp_path),
         "is a NoneType": lambda: fitted.predict([None]),
         "Cannot read .*broken.png": lambda: fitted.predict(tmp_path / "broken.png"),
         "no file or folder": lambda: rayfsl.predict(model, [unseen, tmp_path / "absent"], out=out),

@@ -56,7 +56,7 @@ def test_a_manifest_gives_the_results_of_its_folders(quick, own_data, tmp_path):
         rayfsl.fit(support, backbone=quick["backbone"], out=tmp_path / name)
     rows = [rayfsl.predict(tmp_path / name, file, out=tmp_path / "labels.csv").rows for name in ("folders", "listed")]
     assert rows[0] == rows[1] and rows[0][0].path == "digit_0/00000.png"
-    with pytest.raises(rayfsl.RayfslError, match="would write over the manifest"):
+    with pytest.raises(rayfsl.RayfslError, match="not a file of predictions"):
         rayfsl.predict(tmp_path / "listed", file, out=file)
 
 
@@ -66,7 +66,9 @@ def test_missing_files_are_listed_or_past_the_share_refused_with_their_rows(quic
     (target,) = rayfsl.run(file, **quick | {"max_unreadable": 0.05}).targets
     assert target.unreadable == {"digit_0/00000.png": "missing, or a broken link"}
     (own_data / "digits/digit_0/00002.png").unlink()
-    with pytest.raises(rayfsl.RayfslError, match=r"2 of 120 images are missing.*00002.png \(row 4\). Paths start at"):
+    with pytest.raises(
+        rayfsl.RayfslError, match=r"2 of 120 images cannot be read.*00002.png \(row 4\).* Paths start at"
+    ):
         rayfsl.run(file, **quick)
 
 
@@ -108,3 +110,25 @@ def test_meta_datasets_episodes_run_and_are_stored_with_their_shots(quick, capsy
     assert accuracies(results)["letters", "lr", 0, 0] == pytest.approx(mean) == accuracies(many)["letters", "lr", 0, 0]
     print_outcome(many)
     assert "Meta-Dataset episodes: accuracy" in capsys.readouterr().out
+
+
+def test_evaluate_leaves_out_the_supports_groups(quick, own_data, tmp_path):
+    file = manifest(own_data / "digits", group=lambda file: int(file.stem) // 3)
+    header, *rows = file.read_text().splitlines()
+    file.with_name("support.csv").write_text("\n".join([header, *rows[::12]]))
+    rayfsl.fit(file.with_name("support.csv"), backbone=quick["backbone"], out=tmp_path / "m", group_column="patient")
+    assert rayfsl.evaluate(tmp_path / "m", file, group_column="patient").images == 90
+
+
+def test_check_on_large_jpegs_tangled_groups_and_a_wrong_folder(tmp_path):
+    photo = Image.effect_noise((900, 700), 60)
+    for number in range(6):
+        photo.rotate(number).save(tmp_path / f"{number}.jpg")
+    Image.open(tmp_path / "0.jpg").save(tmp_path / "copy.png")
+    rows = [f"{number}.jpg,{number // 2},{(number + 1) // 2 % 3}" for number in range(6)]
+    (tmp_path / "list.csv").write_text("\n".join(["path,label,group", *rows, "copy.png,0,0"]))
+    (found,) = rayfsl.check(tmp_path / "list.csv", shots=1, queries=1).datasets
+    assert found.duplicates_within_classes == [["0.jpg", "copy.png"]] and found.fits[0].ways == 2
+    (tmp_path / "list.csv").write_text("path,label,group\nelsewhere/0.jpg,a,b")
+    with pytest.raises(rayfsl.IncompleteJobError, match=r"\(row 2\).*Paths start at"):
+        rayfsl.check(tmp_path / "list.csv")

@@ -92,12 +92,10 @@ def test_auto_matches_its_formula_in_both_forms(shots, with_source):
     means = np.stack([x[y == label].mean(0) for label in range(ways)])
     blocks = np.repeat(np.arange(3), widths)
     spreads, totals = np.bincount(blocks, x.var(0, ddof=1)), np.bincount(blocks, source)
-    offsets = np.log((np.bincount(blocks, x.mean(0) ** 2) - spreads / len(y)).clip(0) / totals + 0.1) + 1
-    signs = [np.log(totals[0] / spreads[0]), offsets[0], offsets[1], np.log(totals[2] / spreads[2])]
-    if not with_source:
-        signs = [-logit(np.clip(spreads[0], *strangeness.SPREAD_RANGE)), 0, 0, 0]
-    strange = 2 * np.tanh(np.dot(signs, constants.evidence) / 2)
-    dial = {name: each.at(strange) for name, each in vars(constants).items() if isinstance(each, strangeness.Dial)}
+    offset = np.log(max(0, (x.mean(0)[:10] ** 2).sum() - spreads[0] / len(y)) / totals[0] + 0.1) + 1
+    signs = [1, len(y) > ways, -logit(np.clip(spreads[0], 0.15, 0.9))]
+    signs += [np.clip(np.log(totals[0] / spreads[0]), -1, 2), min(offset, 1.5)] if with_source else [0, 0]
+    dial = {name: np.dot(each, signs) for name, each in vars(constants).items() if isinstance(each, strangeness.Dial)}
 
     scale, origin = np.ones(24), x.mean(0)
     if with_source:

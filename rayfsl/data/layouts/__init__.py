@@ -2,10 +2,11 @@
 
 import csv
 from collections.abc import Callable
+from dataclasses import replace
 
-from rayfsl.config.layouts import LAYOUTS
+from rayfsl.config.layouts import LAYOUTS, SPLITS
 from rayfsl.data.layouts import annotated, foldered, imagenet, packed
-from rayfsl.data.layouts.origins import ORIGINS
+from rayfsl.data.layouts.origins import CLASSES, ORIGINS
 from rayfsl.data.layouts.splits import Protocol
 from rayfsl.data.listing import Listing
 from rayfsl.data.tree import NotThereError, Tree
@@ -69,10 +70,14 @@ def read_layout(tree: Tree, layout: str, split: str | None, seed: int) -> Listin
         )
     protocol = Protocol(name, layout != name, split or "all", seed)
     try:
-        return READERS[name](tree, protocol)
+        listing = READERS[name](tree, protocol)
     except (NotThereError, MissingFileError) as error:
         raise RayfslError(f"{error} Expected, for {layout}: {ORIGINS[name].layout}.") from error
     except (KeyError, IndexError, ValueError, TypeError, csv.Error) as error:
         raise RayfslError(
             f"The label files in {tree.location} are not those of {layout}, or are damaged. ({describe(error)})"
         ) from error
+    published = (100, 50, 50) if layout == "cub" and split != "all" else CLASSES[layout]
+    published = published if isinstance(published, int) else published[SPLITS.index(protocol.split)]
+    is_whole = len(listing.images.class_names) == published
+    return replace(listing, notes=listing.notes + [f"The benchmark itself has {published:,} classes"] * (not is_whole))

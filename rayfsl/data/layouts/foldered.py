@@ -1,24 +1,41 @@
 """Benchmarks whose folders name the classes."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from rayfsl.data.index import Hierarchy
 from rayfsl.data.layouts.splits import Protocol, found
 from rayfsl.data.listing import Item, Listing
 from rayfsl.data.loaders import Inverted
-from rayfsl.data.tree import Tree
+from rayfsl.data.tree import Tree, folder_of
+from rayfsl.errors import RayfslError
 
 CUB_SPLITS = ("train", "val", "train", "test")  # 100, 50 and 50 classes, by position
 
 
 def classes_under(tree: Tree, pattern: str) -> Iterator[Item]:
-    """`pattern` ends in the class's folder, which is its group. Of copies of the tree, the shallowest counts."""
+    """`pattern` ends in the class's folder, which is its group.
+
+    The depth with the most pictures counts, so neither a stray picture nor a copy within the tree does.
+    """
     matches = tree.matching(f"{pattern}/[^/]+")
-    depth = min((match.string.count("/") for match in matches), default=0)
-    return (tree.item(match.string, match[1]) for match in matches if match.string.count("/") == depth)
+    depths = Counter(match.string.count("/") for match in matches)
+    depth = max(sorted(depths), key=depths.__getitem__, default=0)
+    matches = [match for match in matches if match.string.count("/") == depth]
+    refuse_copies(tree, ((match[1], folder_of(match.string)) for match in matches))
+    return (tree.item(match.string, match[1]) for match in matches)
+
+
+def refuse_copies(tree: Tree, places: Iterable[tuple[str, str]]) -> None:
+    """`places` pairs classes with where they lie."""
+    first: dict[str, str] = {}
+    for label, place in places:
+        if first.setdefault(label, place) != place:
+            raise RayfslError(
+                f"{tree.location} has {label} twice, in {first[label]} and {place}. Keep or name one copy."
+            )
 
 
 def omniglot(tree: Tree, protocol: Protocol) -> Listing:

@@ -12,7 +12,7 @@ class Origin(NamedTuple):
 IMAGENET = "<WordNet id>/*.JPEG, with each class's archive unpacked"
 ORIGINS = {
     "mini-imagenet": Origin(
-        "a copy that the RFS or FRN repository links to, or ImageNet-1k with Ravi and Larochelle's lists",
+        "a copy that the RFS or FRN repository links to",
         "<WordNet id>/*.jpg; or train.csv, val.csv and test.csv beside images/; or the RFS or cache pickles",
     ),
     "cifar-fs": Origin(
@@ -61,4 +61,36 @@ ORIGINS = {
     "imagenet-1k": Origin("image-net.org, ILSVRC 2012", IMAGENET),
     "imagenet-21k": Origin("image-net.org, the winter 2021 release", IMAGENET),
     "imagenet-mnc": Origin("ImageNet-21K at image-net.org, the winter 2021 release", IMAGENET),
+}
+FOLDERS = {"imagenet": "imagenet-1k", "imagenet-mnc": "imagenet-21k"}  # in the recipes, where it is not the name
+
+# Published counts of classes: in all, or for training, validation and test.
+CLASSES: dict[str, int | tuple[int, int, int]] = {
+    **dict.fromkeys(["mini-imagenet", "cifar-fs"], (64, 16, 20)),
+    "omniglot": 964,
+    "aircraft": 100,
+    "cub": 200,
+    "dtd": 47,
+    "quickdraw": 345,
+    "fungi": 1394,
+    "flower": 102,
+    "gtsrb": 43,
+    "md-gtsrb": 43,
+    "mscoco": 77,
+    "cropdisease": 38,
+    "eurosat": 10,
+    "isic": 7,
+    "chestx": 7,
+    "imagenet-1k": 1000,
+    "imagenet-21k": 19_167,
+    "imagenet-mnc": (0, 1712, 15_000),
+    "md-imagenet": (712, 158, 130),
+    "md-omniglot": (883, 81, 659),
+    "md-aircraft": (70, 15, 15),
+    "md-cub": (140, 30, 30),
+    "md-dtd": (33, 7, 7),
+    "md-quickdraw": (241, 52, 52),
+    "md-fungi": (994, 200, 200),
+    "md-flower": (71, 15, 16),
+    "md-mscoco": (0, 40, 40),
 }

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from rayfsl.data.arrays import picture_array, read_pickle
-from rayfsl.data.layouts.foldered import classes_under
+from rayfsl.data.layouts.foldered import classes_under, refuse_copies
 from rayfsl.data.layouts.splits import Protocol, found
 from rayfsl.data.listing import Item, Listing
 from rayfsl.data.loaders import ArrayRows
@@ -51,6 +51,8 @@ def quickdraw(tree: Tree, protocol: Protocol) -> Listing:
         return found(
             tree, (item for item in classes_under(tree, "([^/]+)") if protocol.keeps(item.label.replace("_", " ")))
         )
+
+    refuse_copies(tree, ((file[1], file.string) for file in files))
 
     def drawings(file: str, name: str) -> Iterator[Item]:
         count = len(picture_array(tree.store.locate(file), tree.stamps[file]))

@@ -1,6 +1,6 @@
 """Which protocol a benchmark is read under, and the classes of its splits.
 
-`splits.json` lists the published validation and test classes. The rest are for training.
+`splits.json` lists the published classes. Where it has no training list, that is all the others.
 """
 
 import json
@@ -23,13 +23,16 @@ class Protocol:
 
     def keeps(self, key: str | int) -> bool:
         """Whether a class, by its name or number, is in the split."""
-        return self.split == "all" or self.split == _splits(self.benchmark).get(key, "train")
+        if self.split == "all":
+            return True
+        lists = _lists(self.benchmark)
+        return key in lists[self.split] if self.split in lists else all(key not in each for each in lists.values())
 
 
 @cache
-def _splits(benchmark: str) -> dict[str | int, str]:
+def _lists(benchmark: str) -> dict[str, set[str | int]]:
     lists = json.loads((files(__package__) / "splits.json").read_text())[benchmark]
-    return {key: split for split, keys in lists.items() for key in keys}
+    return {split: set(keys) for split, keys in lists.items()}
 
 
 def found(tree: Tree, items: Iterable[Item], loader: Loader = FILES, group_name: str | None = None) -> Listing:

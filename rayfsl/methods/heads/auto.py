@@ -10,11 +10,12 @@ from torch.nn import functional
 
 from rayfsl.methods.heads.linear import LinearClassifier, class_means
 from rayfsl.methods.products import pairwise_products
-from rayfsl.methods.strangeness import SUPPORT_ONLY, WITH_SOURCE, AutoConstants, strangeness_of
+from rayfsl.methods.strangeness import SUPPORT_ONLY, WITH_SOURCE, AutoConstants, signs_of
 
 TINY = 1e-6
 CHUNK = 4096
 SOURCE_FLOOR = 0.03  # added to each of the source's variances, as a share of its block's mean variance
+MAX_STRENGTH = 300  # keeps the covariance of a large support within float32
 MAX_TOTAL_COUNT = 1000  # about what the constants were fitted up to: more images do not whiten the total any harder
 
 
@@ -76,25 +77,27 @@ def auto_metric(
     within = sum((each.square().sum(1) for each in residuals()), torch.zeros_like(centre[:, 0]))
     variances = (within + deviations.square().sum(1)) / (count - 1)
     source_variances = None if source is None else source.to(support) @ blocks + TINY
-    offsets = centre[:, 0].square() @ blocks
-    strangeness = strangeness_of(variances @ blocks + TINY, offsets, count, source_variances, constants.evidence)
+    source_spread = None if source_variances is None else source_variances[0]
+    signs = signs_of(variances[:, : widths[0]].sum(1) + TINY, centre[:, 0, : widths[0]], count, ways, source_spread)
 
     origin, whitening = centre, torch.ones_like(variances)
     if source is not None and source_variances is not None:
-        origin = centre * constants.own_centre.at(strangeness).sigmoid()[..., None]
+        origin = centre * constants.own_centre.at(signs).sigmoid()[..., None]
         dials = constants.final_whitening, *[constants.tap_whitening] * (len(widths) - 1)
-        powers = torch.cat([dial.at(strangeness) for dial in dials], 1).sigmoid()
+        powers = torch.cat([dial.at(signs) for dial in dials], 1).sigmoid()
         relative = source.to(support) / (blocks @ (source_variances / sizes)) + SOURCE_FLOOR
         whitening = (powers @ (blocks.T * -relative.log())).exp()
     block_variances = (variances * whitening) @ blocks + TINY
     block_within = (within * whitening) @ blocks / (count - ways) if count > ways else None
-    shares = _block_shares(block_variances, block_within, strangeness, constants)
+    shares = _block_shares(block_variances, block_within, signs, constants)
     scales = (whitening * ((shares / block_variances) @ blocks.T)).sqrt()[:, None]
 
     # The covariance is I + rows.T @ rows: the identity is the prior, and each support image adds to it.
-    total = constants.total_strength.at(strangeness).exp() * min(1, MAX_TOTAL_COUNT / count)
+    total = constants.total_strength.at(signs).exp().clamp(max=MAX_STRENGTH) * min(1, MAX_TOTAL_COUNT / count)
     between_scales = scales * total.sqrt()[..., None]
-    within_scales = scales * (total + constants.within_strength.at(strangeness).exp()).sqrt()[..., None]
+    within_scales = (
+        scales * (total + constants.within_strength.at(signs).exp().clamp(max=MAX_STRENGTH)).sqrt()[..., None]
+    )
 
     def solve(vectors: Tensor) -> Tensor:
         rows = chain((deviations * between_scales).split(CHUNK, 1), (each.mul_(within_scales) for each in residuals()))
@@ -103,12 +106,12 @@ def auto_metric(
     return Metric(origin, scales, solve, means)
 
 
-def _block_shares(variances: Tensor, within: Tensor | None, strangeness: Tensor, constants: AutoConstants) -> Tensor:
+def _block_shares(variances: Tensor, within: Tensor | None, signs: Tensor, constants: AutoConstants) -> Tensor:
     """Shares [episodes, blocks] of the metric. With several shots, a block that separates the classes gains."""
     if (taps := variances.shape[1] - 1) == 0:
         return torch.ones_like(variances)
-    averaged = [constants.averaged_weight.at(strangeness).exp() / (taps - 1) for _ in range(taps - 1)]
-    weights = torch.cat([torch.ones_like(strangeness), *averaged, constants.grid_weight.at(strangeness).exp()], 1)
+    averaged = [constants.averaged_weight.at(signs).exp() / (taps - 1) for _ in range(taps - 1)]
+    weights = torch.cat([torch.ones_like(signs[:, :1]), *averaged, constants.grid_weight.at(signs).exp()], 1)
     if within is not None:
         weights = weights * (variances / (within + 0.05 * variances)) ** constants.separation_power
     return weights / weights.sum(1, keepdim=True)
