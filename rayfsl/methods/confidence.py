@@ -15,7 +15,7 @@ from rayfsl.methods.heads.linear import Head, LinearClassifier
 MAX_FOLDS = 5
 MIN_HELD_OUT, MIN_TESTED_CLASSES = 10, 0.8  # for an accuracy that is worth stating
 # The logarithm of the sharpness that is expected before any label is held out: the weights of `sharpness_signs`.
-PRIOR = (2.15, -0.05, 0.23, 0.29)
+PRIOR = (2.14, -0.04, 0.23, 0.28)
 PRIOR_SCALE = 0.3
 
 
