@@ -53,7 +53,7 @@ def read_manifest(location: str, columns: Columns, split: str | None = None) -> 
         if empty := [table.columns[role] for role in ("path", "label", "group") if row.get(role) == ""]:
             raise RayfslError(f"Row {number} of {location} has no {empty[0]}. Fill it in, or remove the row.")
         # p1 and P1 are one patient, while a and A may be two letters.
-        values = [unicodedata.normalize("NFC", each) for each in (row["label"], row.get("group", "").casefold())]
+        values = [_as_it_looks(row["label"]), _as_it_looks(row.get("group", "")).casefold()]
         first, *known = found.setdefault(path, (number, values[0], values[1]))
         if known != values:
             raise RayfslError(
@@ -90,6 +90,11 @@ def manifest_files(location: str, path_column: str | None) -> list[tuple[str, En
     return [
         (path, Entry(locate(folder, entry.path), entry.stamp)) for path, entry in zip(written, entries, strict=True)
     ]
+
+
+def _as_it_looks(text: str) -> str:
+    """One form for accents, and one for spaces."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def _tidy(written: str, folder: str) -> str:

@@ -15,7 +15,8 @@ from rayfsl.methods.heads.linear import Head, LinearClassifier
 MAX_FOLDS = 5
 MIN_HELD_OUT, MIN_TESTED_CLASSES = 10, 0.8  # for an accuracy that is worth stating
 # The logarithm of the sharpness that is expected before any label is held out: the weights of `sharpness_signs`.
-PRIOR = (2.14, -0.04, 0.23, 0.28)
+PRIOR = (2.11, -0.01, 0.23, 0.18, -0.1)
+MAX_SIGN_ROWS, USUAL_NARROWNESS = 200, 0.02
 PRIOR_SCALE = 0.3
 
 
@@ -47,8 +48,16 @@ def standardised(head: Head, support: Tensor, labels: Tensor, ways: int, margin:
 
 
 def sharpness_signs(final: Tensor, ways: int) -> Tensor:
-    spread = float(functional.normalize(final).var(0).sum().clamp(0.05, 1))
-    return torch.tensor([1, min(1, math.log(len(final) / ways) / 2), math.log(ways / 5), math.log(spread)])
+    """Images that vary along few directions resemble a wrong class by chance, so those count against sharpness."""
+    units = functional.normalize(final)
+    spread = float(units.var(0).sum().clamp(0.05, 1))
+    rows = units[:: math.ceil(len(units) / MAX_SIGN_ROWS)]
+    products = (rows - rows.mean(0)) @ (rows - rows.mean(0)).T
+    # The inverse of the effective number of directions, less what so few images would show in any case.
+    narrowness = float(products.square().sum() / (products.trace() ** 2 + 1e-12)) - 1 / (len(rows) - 1)
+    narrowness = max(0, narrowness) + 0.003 if len(rows) > 2 else USUAL_NARROWNESS
+    shots = min(1, math.log(len(final) / ways) / 2)
+    return torch.tensor([1, shots, math.log(ways / 5), math.log(spread), math.log(narrowness / USUAL_NARROWNESS)])
 
 
 def held_out_scores(

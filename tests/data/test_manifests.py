@@ -26,6 +26,7 @@ SAVED = {
     "spaces": CLEAN.replace(",007,", ", 007 , ").replace(',"crème', ', "crème'),
     "backslashes and dots": CLEAN.replace("a/1", ".\\a\\1").replace("4.png", "a/../4.png"),
     "absolute": CLEAN.replace("a/1", "{root}/a/1"),
+    "no-break spaces": CLEAN.replace("; ", ";\xa0"),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
     "pandas' index": "".join(f"{number or ''},{line}\n" for number, line in enumerate(CLEAN.splitlines())),
     "joined twice": CLEAN + "\ufeff" + CLEAN,
