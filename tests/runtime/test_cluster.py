@@ -141,3 +141,13 @@ def test_training_on_the_cluster_is_that_of_one_process(cluster, drawn_data, tmp
     rayfsl.pretrain(**settings, workers=0, out=tmp_path / "alone")
     rayfsl.pretrain(**settings, workers=2, address=cluster.address, out=tmp_path / "team")
     torch.testing.assert_close(weights_of(tmp_path / "team"), weights_of(tmp_path / "alone"), atol=1e-3, rtol=1e-3)
+
+
+def test_predict_spreads_over_a_cluster(cluster, drawn_data, checkpoints, tmp_path, capfd):
+    rayfsl.fit(drawn_data / "flowers", backbone=checkpoints["test_resnet"], out=tmp_path / "model")
+    here, spread = (
+        rayfsl.predict(tmp_path / "model", drawn_data / "photos", out=tmp_path / "labels.csv", address=address).rows
+        for address in (None, cluster.address)
+    )
+    assert [(row.path, row.label) for row in spread] == [(row.path, row.label) for row in here]
+    assert "Ray: 2 worker(s)" in capfd.readouterr().err
