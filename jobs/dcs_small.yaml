@@ -8,5 +8,5 @@ stages:
     config: dcs_15_targets.yaml
     backbone: "stage:resnet12"
     image_size: 32
-    strategies: [lr, near, far, dcs, auto]
+    strategies: [lr, near, far, dcs]
     finetune: {episodes: 0}

@@ -94,7 +94,7 @@ def test_confusions_count_both_directions(drawn_data):
     episodes = sample_episodes(images.class_sizes, cell, 3, 0)
     swapped = np.array([0, 7, 2, 8, 4, 5, 6, 1, 8, 9])  # 1 and 7 for each other, and 3 for 8
     predictions = np.stack([classes.argsort()[swapped[classes[episodes.query_labels]]] for classes in episodes.classes])
-    found = CellScores("digits", cell, images, episodes, 0).confusions(Scores("x", np.arange(3), predictions, {}), 5)
+    found = CellScores("digits", cell, images, [episodes], 0).confusions(Scores("x", [(episodes, predictions)], {}), 5)
     assert [tuple(each.model_dump().values()) for each in found] == [
         ("digit_1", "digit_7", 12, 12),
         ("digit_3", "digit_8", 6, 12),

@@ -203,7 +203,7 @@ def test_real_targets_land_where_expected(real_data, tmp_path):
 def test_a_broken_link_is_an_unreadable_image(quick, own_data):
     (own_data / "digits/digit_0/gone.png").symlink_to(own_data / "nowhere")
     results = rayfsl.run("digits", **quick | {"data_root": own_data})
-    assert results.targets[0].unreadable == {"digit_0/gone.png": "a broken link"}
+    assert results.targets[0].unreadable == {"digit_0/gone.png": "missing, or a broken link"}
 
 
 def test_a_configuration_in_the_output_folder_is_left_alone(quick):

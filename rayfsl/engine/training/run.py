@@ -20,7 +20,8 @@ LAST, BEST = "last.safetensors", "best.safetensors"
 # These say where and how fast a run goes, not what it computes. The data and the start count by their content.
 NOT_THE_EXPERIMENT = {
     *("out", "address", "device", "workers", "chunk_size", "compile", "pixel_cache_gb", "max_unreadable"),
-    *("data", "validation", "data_root", "class_depth", "backbone", "architecture"),
+    *("data", "validation", "data_root", "class_depth", "path_column", "label_column", "group_column"),
+    *("backbone", "architecture"),
 }
 
 
@@ -60,6 +61,7 @@ class TrainingRun:
         digest = hashlib.sha256(to_json([settings, spec, self.start and self.start.key]))
         for images in self.images.values():
             digest.update(images.ids.tobytes() + images.labels.tobytes())
+            digest.update(b"" if images.groups is None else images.groups.tobytes())
         return open_store(f"{self.config.out}/runs/{digest.hexdigest()[:16]}")
 
     def progress(self) -> Progress:

@@ -29,7 +29,7 @@ class Metric:
     means: Tensor  # [episodes, ways, width] of the classes, not yet placed
 
     def place(self, features: Tensor) -> Tensor:
-        return (features - self.origin) * self.scales
+        return (features - self.origin).mul_(self.scales)
 
 
 def auto_head(
@@ -48,7 +48,7 @@ def auto_head(
     means = metric.place(metric.means)
     directions = metric.solve(means)
     lengths = (directions * means).sum(-1, keepdim=True).clamp(min=TINY**2).sqrt()
-    classifier = directions / lengths * metric.scales
+    classifier = (directions / lengths).mul_(metric.scales)
     return LinearClassifier(classifier, -(classifier @ metric.origin.mT)[..., 0])
 
 
@@ -66,7 +66,10 @@ def auto_metric(
     blocks = functional.one_hot(torch.repeat_interleave(sizes)).to(support)  # [width, blocks]
     centre = support.mean(1, keepdim=True)
     means, counts = class_means(support, labels, ways)
-    deviations = (means - centre) * counts[..., None].sqrt()
+
+    def deviations() -> Iterator[Tensor]:
+        for part, part_counts in zip(means.split(CHUNK, 1), counts.split(CHUNK, 1), strict=True):
+            yield (part - centre) * part_counts[..., None].sqrt()
 
     def residuals() -> Iterator[Tensor]:
         """A chunk at a time, so that a large support is not held twice."""
@@ -74,8 +77,11 @@ def auto_metric(
             if count > ways:
                 yield means.gather(1, row_labels[..., None].expand(-1, -1, width)).sub_(rows)
 
-    within = sum((each.square().sum(1) for each in residuals()), torch.zeros_like(centre[:, 0]))
-    variances = (within + deviations.square().sum(1)) / (count - 1)
+    within, between = (
+        sum((each.square().sum(1) for each in parts), torch.zeros_like(centre[:, 0]))
+        for parts in (residuals(), deviations())
+    )
+    variances = (within + between) / (count - 1)
     source_variances = None if source is None else source.to(support) @ blocks + TINY
     source_spread = None if source_variances is None else source_variances[0]
     signs = signs_of(variances[:, : widths[0]].sum(1) + TINY, centre[:, 0, : widths[0]], count, ways, source_spread)
@@ -100,7 +106,9 @@ def auto_metric(
     )
 
     def solve(vectors: Tensor) -> Tensor:
-        rows = chain((deviations * between_scales).split(CHUNK, 1), (each.mul_(within_scales) for each in residuals()))
+        rows = chain(
+            (each * between_scales for each in deviations()), (each.mul_(within_scales) for each in residuals())
+        )
         return _solve_covariance(rows, ways + count * (count > ways), vectors)
 
     return Metric(origin, scales, solve, means)
