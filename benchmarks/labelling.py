@@ -33,7 +33,7 @@ def embed(images):
 
 support, new = ImageFolder("support", transform), ImageFolder("new", transform)
 labels = LogisticRegression().fit(embed(support), support.targets).predict(embed(new))
-with open("labels.csv", "w") as file:
+with open("plain.csv", "w") as file:
     csv.writer(file).writerows((path, support.classes[label]) for (path, _), label in zip(new.samples, labels))
 """
 IN_PYTHON = "import rayfsl; rayfsl.FewShotClassifier().fit('support').predict('new')"

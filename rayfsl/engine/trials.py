@@ -21,7 +21,7 @@ from rayfsl.engine.finetuning import FinetuneTask
 from rayfsl.engine.measuring import ProfileTask
 from rayfsl.engine.scoring import predict
 from rayfsl.engine.worker import Worker
-from rayfsl.methods.routing import Measures, route_targets
+from rayfsl.methods.routing import Measures, Route, route_targets
 from rayfsl.methods.strategies import Strategy, build_strategy
 from rayfsl.store.artifacts import read_artifact
 
@@ -54,6 +54,21 @@ class Objective:
             return self._finetuned_gains(worker, settings)
         return self._frozen_gains(worker, settings)
 
+    def exercised(self, candidate: Candidate) -> Candidate:
+        """Without the settings of a branch that no validation dataset takes: the search chose those blindly."""
+        if self.config.strategy != "dcs":
+            return candidate
+        routes = route_targets(self.measures, self.config.evaluation(self.config.targets, candidate).routing)[1]
+        idle = {"near", "far"} - {self._branch(case, routes) for case in self.cases}
+        return {key: value for key, value in candidate.items() if key.partition(".")[0] not in idle}
+
+    def _branch(self, case: Case, routes: dict[str, Route]) -> str:
+        if (route := routes.get(case.dataset)) is None:
+            return self.config.strategy
+        if route.region == "far-hard" and case.finetuning_gain is not None:
+            return "finetune"
+        return "near" if route.region == "near" else "far"
+
     def _frozen_gains(self, worker: Worker, settings: RunConfig) -> Iterator[float]:
         """Reads cached features only."""
         images = {case.dataset: case.images for case in self.cases}
@@ -72,11 +87,8 @@ class Objective:
             return strategy(name).map(tables[dataset])
 
         def more_gains(case: Case, part: slice) -> np.ndarray:
-            name: str = self.config.strategy
-            if route := routes.get(case.dataset):
-                if route.region == "far-hard" and case.finetuning_gain is not None:
-                    return np.full_like(case.reference[part], case.finetuning_gain)
-                name = "near" if route.region == "near" else "far"
+            if (name := self._branch(case, routes)) == "finetune":
+                return np.full_like(case.reference[part], case.finetuning_gain)
             predictions = predict(strategy(name).head, mapped(name, case.dataset), case.episodes[part])
             return case.episodes.accuracies(predictions) - case.reference[part]
 

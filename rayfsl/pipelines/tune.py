@@ -38,11 +38,13 @@ def tune_job(given: TuneConfig, reporter: Reporter) -> TuningResults:
         with_hard_branch = {"strategies": ["lr", "dcs", "finetune"]} if config.has_hard_branch else {}
         defaults = _evaluate(job, config, config.validation, "validation", with_hard_branch)
         default_gain = fmean(row.difference or 0 for row in defaults.results if row.strategy == config.strategy)
-        trials = _search(job, _objective(job, config, selections, defaults))
+        objective = _objective(job, config, selections, defaults)
+        trials = _search(job, objective)
 
         winners = [trial for trial in trials if trial.ran_in_full and trial.gains[-1] > default_gain + 1e-9]
         winner = max(winners, key=lambda trial: trial.gains[-1], default=Trial(settings={}, gains=[default_gain]))
-        for name, candidate in (("defaults", {}), ("tuned", winner.settings)):
+        best = objective.exercised(winner.settings)
+        for name, candidate in (("defaults", {}), ("tuned", best)):
             _evaluate(job, config, config.targets, name, candidate)
     runs = [f"{config.out}/{name}" for name in ("defaults", "tuned")]
     held_out = compare_job(CompareConfig.model_validate({"runs": runs}))
@@ -53,7 +55,7 @@ def tune_job(given: TuneConfig, reporter: Reporter) -> TuningResults:
         space=config.dimensions,
         validation=[each.name for each in config.validation],
         trials=trials,
-        best=winner.settings,
+        best=best,
         default_gain=default_gain,
         best_gain=winner.gains[-1],
         held_out_difference=fmean(row.difference or 0 for row in tuned),
@@ -62,7 +64,7 @@ def tune_job(given: TuneConfig, reporter: Reporter) -> TuningResults:
         config=given.model_dump(mode="json"),
         versions=versions(),
     )
-    write_tuning(job.out, results, _best_settings(config, winner.settings))
+    write_tuning(job.out, results, _best_settings(config, best))
     return results
 
 

@@ -1,11 +1,13 @@
 """A search on Ray Tune: Optuna proposes, ASHA stops the weak trials early, and the actors are reused."""
 
+import io
 import logging
 import os
 import tempfile
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from typing import Any
 
 import optuna
@@ -107,7 +109,8 @@ def search(objective: Objective, device_type: str, earlier: Sequence[Trial], rec
                 failure_config=tune.FailureConfig(max_failures=MAX_ATTEMPTS - 1),
             ),
         )
-        errors = tuner.fit().errors
+        with redirect_stdout(io.StringIO()):  # Tune's banner names a folder that is about to go
+            errors = tuner.fit().errors
     if errors:
         raise RayfslError(f"{len(errors)} trial(s) died {MAX_ATTEMPTS} times. The others are kept.\n{errors[0]}")
 

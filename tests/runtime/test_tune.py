@@ -47,7 +47,12 @@ def test_a_search_survives_kill_9_and_its_best_settings_run_as_they_are(quick, t
         log = finished(process)
     results = json.loads((out / "tuning.json").read_text())
     trials = results["trials"]
-    assert f"after {len(kept)} finished" in log and "Embedding" not in log and "Traceback" not in log
+    assert (
+        f"after {len(kept)} finished" in log
+        and "Embedding" not in log
+        and "Traceback" not in log
+        and "/search\n" not in log
+    )
     assert trials[: len(kept)] == kept and len({str(trial["settings"]) for trial in trials}) == len(trials) == 60
     assert {len(trial["gains"]) for trial in trials} == {1, 2, 3}
     assert results["best_gain"] > results["default_gain"] + 5 and results["held_out_difference"] > 1
@@ -59,13 +64,13 @@ def test_a_search_survives_kill_9_and_its_best_settings_run_as_they_are(quick, t
     }
     tuned_on = rayfsl.run(validation, **again, strategies="lr,dcs")
     assert mean_accuracy(tuned_on, "dcs") - mean_accuracy(tuned_on, "lr") == pytest.approx(results["best_gain"])
+    assert ("near.components" in results["best"]) == any(row.branch == "near" for row in tuned_on.results)
     held_out = rayfsl.run("letters", **again, strategies="dcs")
     assert [row.accuracy for row in held_out.results] == [
         row["accuracy"] for row in results["results"] if row["strategy"] == "tuned/dcs"
     ]
-    assert (
-        rayfsl.manyway("letters", **again, methods="lr", ways=5).config["near"]["components"]
-        == results["best"]["near.components"]
+    assert rayfsl.manyway("letters", **again, methods="lr", ways=5).config["near"]["components"] == results["best"].get(
+        "near.components", 1
     )
 
 
