@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rayfsl.methods.heads.linear import Head, LinearClassifier
+from rayfsl.methods.heads.linear import Head, LinearClassifier, class_means
 
 MAX_FOLDS = 5
+ROUNDING = 1e-5
 MIN_HELD_OUT, MIN_TESTED_CLASSES = 10, 0.8  # for an accuracy that is worth stating
 # The logarithm of the sharpness that is expected before any label is held out: the weights of `sharpness_signs`.
 PRIOR = (2.11, -0.01, 0.23, 0.18, -0.1)
@@ -43,7 +44,9 @@ def standardised(head: Head, support: Tensor, labels: Tensor, ways: int, margin:
     own = (classifier.weights[0, labels] * support).sum(1) + classifier.bias[0, labels]
     average = support @ classifier.weights[0].mean(0) + classifier.bias.mean()
     lead = float((own - average).mean()) * ways / (ways - 1)
-    factor = margin / lead if lead > 1e-6 else 0
+    means = class_means(support[None], labels[None], ways)[0][0]
+    differ = (means - means[0]).norm() > ROUNDING * means.norm()  # a head would magnify rounding into a verdict
+    factor = margin / lead if differ and lead > 0 else 0
     return LinearClassifier(classifier.weights * factor, classifier.bias * factor)
 
 
