@@ -17,6 +17,7 @@ from rayfsl.config.job import Framing
 from rayfsl.data.formats import decoding, open_picture
 from rayfsl.data.index import ImageIndex
 from rayfsl.data.tones import opaque_eight_bit, shared_white
+from rayfsl.data.unreadable import MISSING
 from rayfsl.errors import MissingFileError, RayfslError, UnreadableImageError
 from rayfsl.store import REQUEST_THREADS
 
@@ -111,7 +112,7 @@ def decode_batches(
             except MissingFileError as error:
                 if not images.was_missing(row):
                     raise RayfslError(f"{error} It was moved, or is not on every worker.") from error
-                unreadable[row] = "missing, or a broken link"
+                unreadable[row] = MISSING
         shape = (len(rows), preprocessing.size, preprocessing.size, 3)
         return PixelBatch(
             np.array(rows, np.int64), np.array(pixels, np.uint8).reshape(shape), np.reshape(sides, (-1, 2)), unreadable

@@ -2,6 +2,8 @@
 
 from rayfsl.errors import some_of
 
+MISSING = "missing, or a broken link"
+
 
 def too_many_unreadable(reasons: dict[str, str], tried: int, share: float, remedy: str = "Convert") -> str | None:
     """The message for the user, or None while `reasons`, by path, are within that share of the images tried."""

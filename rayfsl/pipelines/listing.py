@@ -6,7 +6,7 @@ from rayfsl.data.index import ImageIndex
 from rayfsl.data.listing import Listing
 from rayfsl.data.manifests import Columns
 from rayfsl.data.reading import read_dataset
-from rayfsl.data.unreadable import too_many_unreadable
+from rayfsl.data.unreadable import MISSING, too_many_unreadable
 from rayfsl.errors import RayfslError, some_of
 from rayfsl.report.terminal import Reporter
 
@@ -20,7 +20,7 @@ def list_dataset(config: DataConfig, dataset: Dataset, reporter: Reporter) -> Im
 
 
 def too_many_missing(config: DataConfig, listing: Listing) -> str | None:
-    reasons = dict.fromkeys(listing.missing, "missing, or a broken link")
+    reasons = dict.fromkeys(listing.missing, MISSING)
     problem = too_many_unreadable(reasons, len(listing.images), config.max_unreadable, "Restore")
     return problem and f"{problem} Paths start at {listing.images.location}."
 

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from rayfsl.errors import some_of
 from rayfsl.report.results import Record
-from rayfsl.report.tables import Table, entries
+from rayfsl.report.tables import SHOWN_CLASSES, Table, entries
 
-SHOWN_CLASSES, SHOWN_FILES = 30, 10
+SHOWN_FILES = 10
 
 
 class Fit(Record):

@@ -13,10 +13,10 @@ from rayfsl.engine.model import Label, Predictions
 from rayfsl.errors import RayfslError, some_of
 from rayfsl.report.contact_sheet import MOST_IN_A_GROUP, thumbnails
 from rayfsl.report.files import versions, write_files
-from rayfsl.report.labels import SHOWN_CLASSES, LabelledImages
+from rayfsl.report.labels import LabelledImages
 from rayfsl.report.page import render
 from rayfsl.report.results import Record
-from rayfsl.report.tables import Table, entries
+from rayfsl.report.tables import SHOWN_CLASSES, Table, entries
 from rayfsl.store import Store
 
 SHOWN_MISTAKES = 10

@@ -8,11 +8,10 @@ from typing import Any
 from rayfsl.engine.model import Label, ModelCard, Predictions
 from rayfsl.errors import RayfslError, some_of
 from rayfsl.report.spreadsheets import as_csv, safe_path
-from rayfsl.report.tables import Entry, Table
+from rayfsl.report.tables import SHOWN_CLASSES, Table, entries
 from rayfsl.store import Store
 
 FAR = 0.2  # a far domain begins here: on the development domains, ordinary photos stay below it
-SHOWN_CLASSES = 30
 FIRST_COLUMNS = ("path", "label", "confidence", "unfamiliar")
 
 
@@ -86,8 +85,7 @@ class LabelledImages:
         counts = Counter(row.label for row in self.rows if not row.problem)
         unfamiliar = Counter(row.label for row in self.rows if row.unfamiliar)
         lines = [
-            [Entry(str(label)), Entry(f"{count:,}"), Entry(f"{unfamiliar[label]:,}")]
-            for label, count in counts.most_common(SHOWN_CLASSES)
+            entries(label, f"{count:,}", f"{unfamiliar[label]:,}") for label, count in counts.most_common(SHOWN_CLASSES)
         ]
         note = f"And {len(counts) - len(lines):,} rarer labels." if len(counts) > len(lines) else ""
         return [Table("Labels", ["label", "images", "unlike every class"], lines, note)] if lines else []

@@ -6,6 +6,7 @@ from statistics import fmean
 
 from rayfsl.report.results import Results, Row, Skipped
 
+SHOWN_CLASSES = 30  # in a table for the terminal
 FEWER_EPISODES = "* On fewer episodes than the rest of its line: compare by the paired difference, as a mean does."
 
 
